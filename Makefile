@@ -1,0 +1,35 @@
+TAGS    := gms_pure_go
+TOOLS   := $(CURDIR)/.tools
+INSTALL := tests/harness/tools/install.sh
+
+.PHONY: build install demo test lint interop soak bench
+
+build:
+	go build -tags $(TAGS) -o bin/tarn .
+
+# Into PREFIX/bin when PREFIX is given, otherwise wherever `go install` puts programs.
+install:
+	$(if $(PREFIX),GOBIN="$(abspath $(DESTDIR)$(PREFIX))/bin") go install -tags $(TAGS) .
+
+demo: build
+	bin/tarn demo
+
+test:
+	go test -tags $(TAGS) ./...
+
+lint:
+	$(INSTALL) lint python
+	$(TOOLS)/bin/golangci-lint run ./...
+	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy tests
+
+interop: build
+	$(INSTALL) postgres kafka debezium kernel conda python
+	go test -tags $(TAGS),interop -count=1 -timeout 20m -v $(TESTFLAGS) ./tests/interop
+
+soak: build
+	$(INSTALL) postgres kafka debezium kernel conda python
+	TARN_SOAK=1 go test -tags $(TAGS),interop -count=1 -p 1 -timeout 4h ./...
+
+bench: build
+	$(INSTALL) kafka conda python
+	go run -tags $(TAGS) ./tests/bench $(BENCHFLAGS)
