@@ -1,0 +1,147 @@
+package blob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// Files writes and reads immutable data files, whose keys are never used twice.
+// A lake on disk is used in place. Any other is read through a bounded cache
+// folder, which writes fill.
+type Files struct {
+	store Store
+	// Exactly one of these is set.
+	disk  *disk
+	cache *cache
+}
+
+// NewFiles returns the files of a store. A lake on disk needs no cache folder.
+// The cache exceeds cacheBytes only by the files that are in use.
+func NewFiles(s Store, cacheDir string, cacheBytes int64) (*Files, error) {
+	if d, ok := s.(*disk); ok {
+		return &Files{store: s, disk: d}, nil
+	}
+	c, err := openCache(cacheDir, cacheBytes)
+	if err != nil {
+		return nil, fmt.Errorf("open the file cache: %w", err)
+	}
+	return &Files{store: s, cache: c}, nil
+}
+
+// Store returns the store that holds the files.
+func (f *Files) Store() Store { return f.store }
+
+// Root returns the folder that every path from Local is under.
+func (f *Files) Root() string {
+	if f.disk != nil {
+		return f.disk.root
+	}
+	return f.cache.folder
+}
+
+// Open reads the local copy of a file if there is one, and else ranges from the store.
+func (f *Files) Open(ctx context.Context, key string) (Reader, error) {
+	if err := CheckKey(key); err != nil {
+		return nil, err
+	}
+	if f.cache != nil {
+		if file := f.cache.open(f.store.URL(key)); file != nil {
+			return file, nil
+		}
+	}
+	return f.store.Open(ctx, key)
+}
+
+// Local returns the path of a whole local copy, which stays until it is released.
+func (f *Files) Local(ctx context.Context, key string) (path string, release func(), err error) {
+	if err := CheckKey(key); err != nil {
+		return "", nil, err
+	}
+	if f.disk != nil {
+		return f.disk.URL(key), func() {}, nil
+	}
+	return f.cache.hold(ctx, f.store.URL(key), func(to io.Writer) error { return f.download(ctx, key, to) })
+}
+
+// downloadBytes is the size of one ranged read: large enough to hide a request's latency.
+const downloadBytes = 8 << 20
+
+func (f *Files) download(ctx context.Context, key string, to io.Writer) (err error) {
+	from, err := f.store.Open(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, from.Close()) }()
+	size := int64(1<<63 - 1)
+	if sized, ok := from.(interface{ Size() int64 }); ok {
+		size = sized.Size()
+	}
+	// The wrapper hides the file's ReadFrom, which would read 32 KB at a time.
+	_, err = io.CopyBuffer(struct{ io.Writer }{to}, io.NewSectionReader(from, 0, size), make([]byte, max(1, min(size, downloadBytes))))
+	return err
+}
+
+// FileWriter writes one file, without buffering. Nothing shows in the lake before Finish.
+type FileWriter struct {
+	files    *Files
+	key      string
+	temp     *os.File
+	size     int64
+	err      error // of the first write that failed
+	finished bool
+}
+
+// Create starts a file. The caller must Finish or Abort it.
+func (f *Files) Create(key string) (*FileWriter, error) {
+	if err := CheckKey(key); err != nil {
+		return nil, err
+	}
+	w := &FileWriter{files: f, key: key}
+	var err error
+	if f.disk != nil {
+		w.temp, err = f.disk.createTemp()
+	} else {
+		w.temp, err = f.cache.createTemp()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *FileWriter) Write(p []byte) (n int, err error) {
+	if w.err == nil {
+		n, w.err = w.temp.Write(p)
+		w.size += int64(n)
+	}
+	return n, w.err
+}
+
+// Finish makes the file durable in the lake and returns its size.
+func (w *FileWriter) Finish(ctx context.Context) (size int64, err error) {
+	defer w.Abort()
+	if err := errors.Join(w.err, ctx.Err()); err != nil {
+		return 0, err
+	}
+	if f := w.files; f.disk != nil {
+		err = f.disk.publish(w.temp, f.disk.URL(w.key), os.Rename)
+	} else if err = f.store.Put(ctx, w.key, io.NewSectionReader(w.temp, 0, w.size)); err == nil {
+		err = f.cache.admit(f.store.URL(w.key), w.temp)
+	}
+	if err != nil {
+		return 0, err
+	}
+	w.finished = true
+	return w.size, nil
+}
+
+// Abort drops an unfinished file. It does nothing after Finish.
+func (w *FileWriter) Abort() {
+	if !w.finished {
+		w.finished = true
+		discard(w.temp)
+	}
+}
