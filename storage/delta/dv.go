@@ -1,0 +1,187 @@
+package delta
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	dvFileVersion = 1
+	dvMagic       = 1681511377
+	// dvFraming is the length before an entry and the checksum after it.
+	dvFraming = 8
+	// dvHeader is the magic number, the bucket count and the first bucket's key.
+	// A file has under 2^32 rows, so there is no second bucket.
+	dvHeader = 16
+)
+
+// DV describes a deletion vector. It is comparable, and the zero value means none.
+type DV struct {
+	// Cardinality is the number of deleted rows.
+	Cardinality int64
+
+	file         uuid.UUID
+	offset, size int32
+}
+
+// Path returns the file that holds the vector, relative to the table's root, or "" for none.
+func (v DV) Path() string {
+	if v == (DV{}) {
+		return ""
+	}
+	return "deletion_vector_" + v.file.String() + ".bin"
+}
+
+func (v DV) descriptor() *descriptor {
+	if v == (DV{}) {
+		return nil
+	}
+	return &descriptor{StorageType: "u", PathOrInlineDV: encodeZ85(v.file), Offset: v.offset, SizeInBytes: v.size, Cardinality: v.Cardinality}
+}
+
+func (d *descriptor) decode() (DV, error) {
+	if d == nil {
+		return DV{}, nil
+	}
+	if d.StorageType != "u" || len(d.PathOrInlineDV) > z85Length {
+		return DV{}, fmt.Errorf("a deletion vector that is not in a file at the table's root (storage type %q) is not supported", d.StorageType)
+	}
+	file, ok := decodeZ85(d.PathOrInlineDV)
+	if !ok || d.Offset < 1 || d.SizeInBytes < dvHeader || d.Cardinality < 1 {
+		return DV{}, fmt.Errorf("the deletion vector descriptor %v is invalid", *d)
+	}
+	return DV{Cardinality: d.Cardinality, file: file, offset: d.Offset, size: d.SizeInBytes}, nil
+}
+
+// WriteDVs writes flat bitmaps (row i is bit i%64 of word i/64) into one file,
+// which is safe from Vacuum while it waits for its Commit. An empty bitmap gets the zero DV.
+func (l *Log) WriteDVs(ctx context.Context, deleted [][]uint64) ([]DV, error) {
+	id := uuid.New()
+	dvs := make([]DV, len(deleted))
+	data := bytes.NewBuffer([]byte{dvFileVersion})
+	path := ""
+	for i, words := range deleted {
+		bitmap := roaring.FromDense(words, false)
+		if bitmap.IsEmpty() {
+			continue
+		}
+		offset := data.Len()
+		if err := appendDV(data, bitmap); err != nil {
+			return nil, err
+		}
+		if data.Len() > math.MaxInt32 {
+			return nil, errors.New("the deletion vectors of one commit exceed 2 GB")
+		}
+		dvs[i] = DV{Cardinality: int64(bitmap.GetCardinality()), file: id, offset: int32(offset), size: int32(data.Len() - offset - dvFraming)}
+		path = dvs[i].Path()
+	}
+	if path == "" {
+		return dvs, nil
+	}
+	l.unsettled.stage(path, l.now())
+	if err := l.store.Put(ctx, l.key(path), bytes.NewReader(data.Bytes())); err != nil {
+		l.unsettled.unstage(path)
+		return nil, err
+	}
+	return dvs, nil
+}
+
+func appendDV(data *bytes.Buffer, bitmap *roaring.Bitmap) error {
+	bitmap.RunOptimize()
+	header := binary.BigEndian.AppendUint32(nil, uint32(dvHeader+bitmap.GetSerializedSizeInBytes()))
+	start := data.Len() + len(header)
+	header = binary.LittleEndian.AppendUint32(header, dvMagic)
+	header = binary.LittleEndian.AppendUint64(header, 1)
+	data.Write(binary.LittleEndian.AppendUint32(header, 0))
+	if _, err := bitmap.WriteTo(data); err != nil {
+		return err
+	}
+	data.Write(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(data.Bytes()[start:])))
+	return nil
+}
+
+// ReadDVs returns each file's deleted rows as a flat bitmap of ceil(Stats.Rows/64)
+// words, or nil if it has no DV. Each DV file is read once.
+func (l *Log) ReadDVs(ctx context.Context, files []*File) ([][]uint64, error) {
+	sharing := map[string][]int{}
+	for i, f := range files {
+		if path := f.DV.Path(); path != "" {
+			sharing[path] = append(sharing[path], i)
+		}
+	}
+	deleted := make([][]uint64, len(files))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for path, users := range sharing {
+		group.Go(func() error {
+			start, end := int64(math.MaxInt64), int64(0)
+			for _, i := range users {
+				v := files[i].DV
+				start, end = min(start, int64(v.offset)), max(end, int64(v.offset)+int64(v.size)+dvFraming)
+			}
+			data, err := l.readRange(ctx, path, start, end)
+			if err != nil {
+				return fmt.Errorf("deletion vectors in %s: %w", l.url(path), err)
+			}
+			for _, i := range users {
+				f := files[i]
+				if deleted[i], err = decodeDV(data[int64(f.DV.offset)-start:], f.DV, f.Stats.Rows); err != nil {
+					return fmt.Errorf("the deletion vector of %s at byte %d of %s is damaged: %w", f.Path, f.DV.offset, l.url(path), err)
+				}
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return deleted, nil
+}
+
+func (l *Log) readRange(ctx context.Context, path string, start, end int64) ([]byte, error) {
+	r, err := l.store.Open(ctx, l.key(path))
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, end-start)
+	_, err = io.ReadFull(io.NewSectionReader(r, start, end-start), data)
+	return data, errors.Join(err, r.Close())
+}
+
+// decodeDV parses the entry at the start of data, which is long enough for it.
+func decodeDV(data []byte, v DV, rows int64) ([]uint64, error) {
+	body, checksum := data[4:][:v.size], data[4:][v.size:]
+	switch {
+	case binary.BigEndian.Uint32(data) != uint32(v.size):
+		return nil, errors.New("its length differs from the log's")
+	case binary.BigEndian.Uint32(checksum) != crc32.ChecksumIEEE(body):
+		return nil, errors.New("its checksum does not match")
+	case binary.LittleEndian.Uint32(body) != dvMagic:
+		return nil, errors.New("its magic number is wrong")
+	case binary.LittleEndian.Uint64(body[4:]) != 1 || binary.LittleEndian.Uint32(body[12:]) != 0:
+		return nil, errors.New("it deletes rows past the file's end")
+	}
+	bitmap := roaring.New()
+	if _, err := bitmap.FromBuffer(body[dvHeader:]); err != nil {
+		return nil, err
+	}
+	if count := int64(bitmap.GetCardinality()); count != v.Cardinality {
+		return nil, fmt.Errorf("it has %d rows and the log says %d", count, v.Cardinality)
+	}
+	if int64(bitmap.Maximum()) >= rows {
+		return nil, errors.New("it deletes rows past the file's end")
+	}
+	words := make([]uint64, (rows+63)/64)
+	bitmap.WriteDenseTo(words)
+	return words, nil
+}

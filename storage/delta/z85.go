@@ -1,0 +1,43 @@
+package delta
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+const (
+	z85Alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
+	z85Length   = 20 // of a UUID
+)
+
+func encodeZ85(id uuid.UUID) string {
+	var text [z85Length]byte
+	for group := range len(id) / 4 {
+		word := binary.BigEndian.Uint32(id[4*group:])
+		for digit := 4; digit >= 0; digit-- {
+			text[5*group+digit] = z85Alphabet[word%85]
+			word /= 85
+		}
+	}
+	return string(text[:])
+}
+
+func decodeZ85(text string) (id uuid.UUID, ok bool) {
+	if len(text) != z85Length {
+		return id, false
+	}
+	for group := range len(id) / 4 {
+		var word int64
+		for _, letter := range []byte(text[5*group : 5*group+5]) {
+			digit := strings.IndexByte(z85Alphabet, letter)
+			if word = word*85 + int64(digit); digit < 0 || word > math.MaxUint32 {
+				return id, false
+			}
+		}
+		binary.BigEndian.PutUint32(id[4*group:], uint32(word))
+	}
+	return id, true
+}
