@@ -54,12 +54,14 @@ type Decoded struct {
 	Stop error
 	// Untyped reports that a column's type was taken from JSON itself.
 	Untyped bool
-	// Rekeyed reports that the serialised form of keys changed, so keys may have changed lanes.
-	Rekeyed bool
+	// KeyForm is a stable hash of how the consumed records' keys are serialised, or zero if
+	// none had a key. A run ends where it changes, since keys may then have changed lanes.
+	KeyForm uint64
 }
 
 // Decoder decodes records for any table, from one goroutine at a time.
 type Decoder interface {
-	// Decode decodes leading records for a table's schema, which is nil if there is no table yet.
+	// Decode decodes leading records for a table's schema. That is nil if there is no
+	// table yet, and deletes and truncates are then consumed with no row.
 	Decode(records []Record, schema *batch.Schema) *Decoded
 }
