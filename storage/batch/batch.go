@@ -72,10 +72,20 @@ func (b *Batch) Size() int {
 // Truncate keeps the first rows rows, dropping a half-written one too, and keeps the buffers.
 func (b *Batch) Truncate(rows int) {
 	for i := range b.Columns {
-		b.Columns[i].Truncate(rows)
+		b.Columns[i].Truncate(min(rows, b.Columns[i].Len()))
 	}
 	b.Ops = b.Ops[:min(rows, len(b.Ops))]
 	b.Orders.Truncate(min(rows, b.Orders.Len()))
+}
+
+// AppendRows copies the given rows, with their orders but not their operations, from a batch of the same schema.
+func (b *Batch) AppendRows(from *Batch, rows []uint32) {
+	for i := range b.Columns {
+		b.Columns[i].AppendRows(&from.Columns[i], rows)
+	}
+	if from.Orders.Len() > 0 {
+		b.Orders.AppendRows(&from.Orders, rows)
+	}
 }
 
 // View returns a batch that holds today's rows however many are appended to b later.

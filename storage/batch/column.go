@@ -175,18 +175,35 @@ func (c *Column) AppendRows(from *Column, rows []uint32) {
 		}
 		return
 	}
-	ends, data := extend(&c.Ends, len(rows)), c.Data
+	ends, end := extend(&c.Ends, len(rows)), uint32(len(c.Data))
 	for i, row := range rows {
-		data = append(data, from.Bytes(int(row))...)
-		ends[i] = uint32(len(data))
+		end += from.Ends[row] - from.start(int(row))
+		ends[i] = end
 	}
-	c.Data = data
+	data := extend(&c.Data, int(end)-len(c.Data))
+	for _, row := range rows {
+		data = data[copy(data, from.Bytes(int(row))):]
+	}
 }
 
-// extend lengthens a slice by count elements and returns them.
+// Reserve makes room for that many more cells, and bytes in them.
+func (c *Column) Reserve(cells, bytes int) {
+	c.States = slices.Grow(c.States, cells)
+	if c.Type.InWords() {
+		c.Words = slices.Grow(c.Words, cells)
+	} else {
+		c.Data, c.Ends = slices.Grow(c.Data, bytes), slices.Grow(c.Ends, cells)
+	}
+}
+
+// extend lengthens a slice by count elements and returns them. It doubles a full
+// slice, where append would copy a large one again after every quarter.
 func extend[T any](slice *[]T, count int) []T {
 	at := len(*slice)
-	*slice = slices.Grow(*slice, count)[:at+count]
+	if at+count > cap(*slice) {
+		*slice = slices.Grow(*slice, max(count, at))
+	}
+	*slice = (*slice)[:at+count]
 	return (*slice)[at:]
 }
 

@@ -1,0 +1,9 @@
+//go:build !linux
+
+package index
+
+import "os"
+
+func preferHugePages([]byte) {}
+
+func reserveBlocks(file *os.File, size int) error { return file.Truncate(int64(size)) }

@@ -1,0 +1,192 @@
+package table
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"tarn/storage/batch"
+)
+
+// MaxChangeRows is the most rows that one Change can hold.
+const MaxChangeRows = 4 << 20
+
+// Change is what one call of Apply does, in the order of its fields.
+type Change struct {
+	// Delete removes rows by where they are.
+	Delete []Address
+	// Rows may be nil. Its schema is the table's, now or earlier. The rows are copied.
+	Rows *batch.Batch
+	Rank Rank
+	// MovedFrom gives, by row, the old encoded key of an upsert that follows a MoveOut.
+	// That row supplies the upsert's Unchanged cells.
+	MovedFrom map[int][]byte
+	// Unless, if set, skips the rows whose keys have changed since the watch began.
+	Unless *Watch
+	// Refused describes a row that the table cannot apply. If it is nil or fails, Apply fails.
+	Refused func(row int, cause string) (Reject, error)
+	// Rejects are the caller's own. Rows of the same Change do not retire them.
+	Rejects []Reject
+	// Checkpoint is the source's resume state, as UTF-8 text, after these rows. Nil keeps the last.
+	Checkpoint []byte
+}
+
+// Apply makes a change, whole. It is seen after Publish and durable after Commit.
+// It may wait while a full buffer is staged.
+func (w *Writer) Apply(ctx context.Context, change Change) (err error) {
+	w.table.mu.Lock()
+	defer w.table.mu.Unlock()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("applying a change to %s: %v\n%s", w.table.root, cause, debug.Stack())
+		}
+		if err != nil {
+			err = w.abortLocked(err)
+		}
+	}()
+	if err := w.makeRoom(ctx); err != nil {
+		return err
+	}
+	hasRows := change.Rows != nil && change.Rows.Len() > 0
+	moves := change.Checkpoint != nil && !bytes.Equal(change.Checkpoint, w.checkpoint)
+	if !hasRows && !moves && len(change.Delete)+len(change.Rejects) == 0 {
+		return nil
+	}
+	w.step++
+	a := &applier{Writer: w, ctx: ctx, change: &change, millis: w.table.env.Now().UnixMilli()}
+	if err := w.deleteAddresses(change.Delete); err != nil {
+		return err
+	}
+	if hasRows {
+		if err := a.applyRows(); err != nil {
+			return err
+		}
+	}
+	for _, reject := range change.Rejects {
+		if err := a.reject(reject, nil); err != nil {
+			return err
+		}
+	}
+	if moves {
+		w.checkpoint = slices.Clone(change.Checkpoint)
+	}
+	w.countBuffer()
+	// Only a commit frees a ledger's entries, so they count for more than rows do.
+	w.uncommitted.Add(4 * w.ledgers.count())
+	if w.bufferIsFull() && len(w.staging) == 0 {
+		w.stageBuffer()
+	}
+	return nil
+}
+
+// What is unusual about a row.
+const (
+	hasUnchanged = 1 << iota
+	lacksKey
+	lacksRequired
+)
+
+// applier applies one Change under Table.mu.
+type applier struct {
+	*Writer
+	ctx    context.Context
+	change *Change
+	millis int64
+
+	rows    *batch.Batch
+	flags   []uint8
+	rowKeys *batch.Column
+	stored  storedRows
+	// accepted are rows that have their places in the buffer but are not yet copied there.
+	accepted []uint32
+}
+
+func (a *applier) applyRows() error {
+	if a.change.Rows.Len() > MaxChangeRows {
+		return fmt.Errorf("a change of %d rows passes the limit of %d", a.change.Rows.Len(), MaxChangeRows)
+	}
+	a.rows = a.order.track(a.change.Rows.Conform(a.schema))
+	a.accepted = make([]uint32, 0, a.rows.Len())
+	a.inspect()
+	if err := a.ledgers.rejects.load(a.ctx); err != nil {
+		return err
+	}
+	apply := a.applyKeyed
+	if len(a.schema.Key) == 0 {
+		apply = a.applyKeyless
+	}
+	if err := apply(); err != nil {
+		return err
+	}
+	a.copyAccepted()
+	return nil
+}
+
+func (a *applier) inspect() {
+	a.flags = make([]uint8, a.rows.Len())
+	for at, field := range a.schema.Fields {
+		var flagOf [4]uint8
+		flagOf[batch.Unchanged] = hasUnchanged
+		if slices.Contains(a.schema.Key, at) {
+			flagOf[batch.Null], flagOf[batch.Unchanged] = lacksKey, lacksKey
+		} else if field.NotNull {
+			flagOf[batch.Null] = lacksRequired
+		}
+		flags := a.flags[:a.rows.Columns[at].Len()]
+		for row, state := range a.rows.Columns[at].States {
+			flags[row] |= flagOf[state&3]
+		}
+	}
+}
+
+// firstColumn names the first column in which a row's cell is as described.
+func (a *applier) firstColumn(row int, is func(at int, state batch.State) bool) string {
+	for at, field := range a.schema.Fields {
+		if is(at, a.rows.Columns[at].States[row]) {
+			return field.Name
+		}
+	}
+	return ""
+}
+
+func (a *applier) refuseNull(row int, key []byte) error {
+	name := a.firstColumn(row, func(at int, state batch.State) bool { return state == batch.Null && a.schema.Fields[at].NotNull })
+	return a.refuse(row, key, fmt.Sprintf("column %q cannot be NULL", name))
+}
+
+func (a *applier) refuseUnchanged(row int, key []byte) error {
+	name := a.firstColumn(row, func(_ int, state batch.State) bool { return state == batch.Unchanged })
+	return a.refuse(row, key, fmt.Sprintf("column %q is marked unchanged, but the table has no earlier row to take it from", name))
+}
+
+// accept gives a row the next place in the buffer.
+func (a *applier) accept(row int) location {
+	place := a.bufferRows().Len() + len(a.accepted)
+	a.accepted = append(a.accepted, uint32(row))
+	return location{a.buffer, uint32(place)}
+}
+
+// copyAccepted copies the accepted rows, a column at a time. It comes before any read of the buffer.
+func (a *applier) copyAccepted() {
+	if len(a.accepted) > 0 {
+		a.buffer.rows.AppendRows(a.rows, a.accepted)
+		a.accepted = a.accepted[:0]
+	}
+}
+
+// acceptFilled adds a row to the buffer with its Unchanged cells taken from an earlier one.
+func (a *applier) acceptFilled(row int, earlier storedRow) location {
+	a.copyAccepted()
+	buffer := a.bufferRows()
+	for at := range buffer.Columns {
+		if column := &a.rows.Columns[at]; column.States[row] == batch.Unchanged {
+			buffer.Columns[at].AppendCell(&earlier.rows.Columns[at], earlier.row)
+		} else {
+			buffer.Columns[at].AppendCell(column, row)
+		}
+	}
+	buffer.Orders.AppendCell(&a.rows.Orders, row)
+	return location{a.buffer, uint32(buffer.Len() - 1)}
+}

@@ -1,0 +1,115 @@
+package table
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"tarn/storage/batch"
+)
+
+// applyKeyless appends rows, and deletes one equal row for each delete.
+func (a *applier) applyKeyless() error {
+	columns := allColumns(a.schema)
+	equals, err := a.findEquals(columns)
+	if err != nil {
+		return err
+	}
+	var whole []byte
+	for row, flags := range a.flags {
+		op, order := a.rows.Op(row), a.rows.Order(row)
+		if op != batch.Truncate && (len(equals) > 0 || a.ledgers.rejects.latest.Len() > 0) {
+			whole = a.rows.AppendNullableKey(whole[:0], columns, row)
+		}
+		switch {
+		case op == batch.Truncate:
+			err = a.truncate(order)
+		case a.order.truncatedAfter(order):
+		case flags&hasUnchanged != 0:
+			err = a.refuseUnchanged(row, nil)
+		case op != batch.Upsert:
+			err = a.deleteEqual(row, whole, equals)
+		case flags&lacksRequired != 0:
+			err = a.refuseNull(row, nil)
+		default:
+			err = a.appendRow(row, whole, equals)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findEquals returns, for each row that the change deletes, where rows equal to it are.
+// With no key to index this is a scan, narrowed by statistics.
+func (a *applier) findEquals(columns []int) (map[string][]location, error) {
+	deletes := rowsWhere(len(a.rows.Ops), func(row int) bool { return a.rows.Ops[row] == batch.Delete || a.rows.Ops[row] == batch.MoveOut })
+	if len(deletes) == 0 {
+		return nil, nil
+	}
+	equals := map[string][]location{}
+	for _, row := range deletes {
+		equals[string(a.rows.AppendNullableKey(nil, columns, int(row)))] = nil
+	}
+	sieve := newSieve(a.rows, columns, deletes)
+	var whole []byte
+	for _, s := range a.segments {
+		if s.file != nil && !sieve.keepsFile(s.part(a.schema, nil).Stats) {
+			continue
+		}
+		err := scan{schema: a.schema, columns: columns, keep: sieve.keepsGroup}.run(a.ctx, s, func(chunk *batch.Batch, first uint32) error {
+			for i := range chunk.Len() {
+				whole = chunk.AppendNullableKey(whole[:0], columns, i)
+				if found, wanted := equals[string(whole)]; wanted && !s.dead.has(first+uint32(i)) {
+					equals[string(whole)] = append(found, location{s, first + uint32(i)})
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return equals, nil
+}
+
+func (a *applier) deleteEqual(row int, whole []byte, equals map[string][]location) error {
+	for found := equals[string(whole)]; len(found) > 0; found = found[1:] {
+		if at, alive := found[0].follow(); alive {
+			at.kill()
+			equals[string(whole)] = found[1:]
+			return nil
+		}
+	}
+	return a.refuse(row, unmatchedKey(whole, a.countUnmatched(whole)), "the table has no key and no row equal to this old row")
+}
+
+// appendRow adds a row, unless its delete came first by another lane and is waiting as a reject.
+func (a *applier) appendRow(row int, whole []byte, equals map[string][]location) error {
+	if waiting := a.countUnmatched(whole); waiting > 0 {
+		key := unmatchedKey(whole, waiting-1)
+		if _, deleted, _ := a.ledgers.rejects.get(key); laterByAnotherLane(deleted, a.rows.Order(row)) {
+			return a.ledgers.rejects.retire(key, a.millis)
+		}
+	}
+	place := a.accept(row)
+	if found, wanted := equals[string(whole)]; wanted {
+		equals[string(whole)] = append(found, place)
+	}
+	return nil
+}
+
+// unmatchedKey numbers the unmatched deletes of equal rows, so that each is retired alone.
+func unmatchedKey(whole []byte, number int) []byte {
+	return binary.AppendUvarint(slices.Clip(whole), uint64(number))
+}
+
+func (a *applier) countUnmatched(whole []byte) (count int) {
+	for a.ledgers.rejects.latest.Len() > 0 {
+		if _, _, open := a.ledgers.rejects.get(unmatchedKey(whole, count)); !open {
+			break
+		}
+		count++
+	}
+	return count
+}

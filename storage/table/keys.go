@@ -1,0 +1,235 @@
+package table
+
+import (
+	"context"
+	"errors"
+
+	"tarn/storage/batch"
+	"tarn/storage/index"
+)
+
+const (
+	// An index value is a segment's id and a row in it.
+	rowBits = 24
+	// Ids are not reused, so that a stale entry can never name another row. The index
+	// is rebuilt instead, about every three months of commits ten seconds apart.
+	maxSegmentIDs = 1 << 20
+	// warmRows is how far ahead the index's slots are fetched.
+	warmRows = 256
+	// openingCost is what opening a file costs, counted in keys read.
+	openingCost = 20_000
+)
+
+// keyIndex finds the live row of a key. An entry that leads to no live row means that there is none.
+//
+// It starts partial, with the buffers' keys and those that changes have asked for, which are
+// searched in the files by their statistics. Once such searches have cost as much as
+// reading every key would, it reads every key and is complete.
+type keyIndex struct {
+	*index.Index
+	segments []*segment // by id
+	complete bool
+	searched int
+	// stale counts entries whose rows were deleted without their keys being known.
+	stale int
+}
+
+func (k *keyIndex) register(s *segment) {
+	s.id = uint32(len(k.segments))
+	k.segments = append(k.segments, s)
+}
+
+func (k *keyIndex) forget(s *segment) {
+	if int(s.id) < len(k.segments) && k.segments[s.id] == s {
+		k.segments[s.id] = nil
+	}
+}
+
+func (l location) packed() uint64 { return uint64(l.segment.id)<<rowBits | uint64(l.row) }
+
+// follow turns the result of an index operation into a live row.
+func (k *keyIndex) follow(packed uint64, found bool) (location, bool) {
+	if !found || k.segments[packed>>rowBits] == nil {
+		return location{}, false
+	}
+	return location{k.segments[packed>>rowBits], uint32(packed & (1<<rowBits - 1))}.follow()
+}
+
+func (k *keyIndex) find(key []byte) (location, bool) { return k.follow(k.Get(key)) }
+
+func (w *Writer) dropKeys() {
+	if w.keys != nil {
+		w.keys.Close()
+		w.keys = nil
+	}
+}
+
+// readyKeys makes the index able to answer for the given keys. keys holds one for
+// each of the rows, empty where there is none.
+func (w *Writer) readyKeys(ctx context.Context, rows *batch.Batch, keys *batch.Column) error {
+	if w.keys != nil && (w.keys.stale > w.keys.Len()/2 || len(w.keys.segments) > maxSegmentIDs) {
+		w.dropKeys()
+	}
+	if w.keys == nil {
+		w.keys = &keyIndex{Index: index.New(w.table.env.Budget, w.table.env.SpillDir)}
+		for _, s := range w.segments {
+			w.keys.register(s)
+		}
+		if err := w.indexAll(ctx, false); err != nil {
+			return err
+		}
+	}
+	if w.keys.complete {
+		return nil
+	}
+	if err := w.searchKeys(ctx, rows, keys); !errors.Is(err, errSearchTooCostly) {
+		return err
+	}
+	return w.completeKeys(ctx)
+}
+
+func (w *Writer) completeKeys(ctx context.Context) error {
+	if w.keys.complete {
+		return nil
+	}
+	w.keys.complete = true
+	return w.indexAll(ctx, true)
+}
+
+// indexAll adds every live row of the files, or of the buffers.
+func (w *Writer) indexAll(ctx context.Context, files bool) error {
+	for _, s := range w.segments {
+		if (s.file != nil) == files {
+			if err := w.indexRows(ctx, s, nil, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// indexRows adds a segment's live rows: all, or those of the kept row groups that are wanted.
+func (w *Writer) indexRows(ctx context.Context, s *segment, keep func(*openFile, int) bool, wanted map[string]bool) error {
+	keys := newKeys()
+	return scan{schema: w.schema, columns: w.schema.Key, keep: keep}.run(ctx, s, func(chunk *batch.Batch, first uint32) error {
+		encodeKeys(keys, chunk, w.schema.Key)
+		for i := range keys.Len() {
+			if wanted == nil {
+				w.keys.warm(keys, i)
+			}
+			at := location{s, first + uint32(i)}
+			if !s.dead.has(at.row) && (wanted == nil || wanted[string(keys.Bytes(i))]) {
+				if _, _, err := w.keys.Put(keys.Bytes(i), at.packed()); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// warm is called for each row in turn, and now and then fetches the slots of the next ones.
+func (k *keyIndex) warm(keys *batch.Column, row int) {
+	if row%warmRows == 0 {
+		k.Warm(min(warmRows, keys.Len()-row), func(i int) []byte { return keys.Bytes(row + i) })
+	}
+}
+
+var errSearchTooCostly = errors.New("searching costs more than loading the key index")
+
+func (w *Writer) searchKeys(ctx context.Context, rows *batch.Batch, keys *batch.Column) error {
+	allowance := -w.keys.searched
+	for _, s := range w.segments {
+		if s.file != nil {
+			allowance += s.len()
+		}
+	}
+	// Sieving a key costs about as much as reading ten.
+	spend := func(cost int) bool {
+		w.keys.searched, allowance = w.keys.searched+cost, allowance-cost
+		return allowance > 0
+	}
+	if !spend(10 * keys.Len()) {
+		return errSearchTooCostly
+	}
+	var unknown []uint32
+	wanted := map[string]bool{}
+	for row := range keys.Len() {
+		if key := keys.Bytes(row); len(key) > 0 {
+			if _, known := w.keys.Get(key); !known {
+				unknown, wanted[string(key)] = append(unknown, uint32(row)), true
+			}
+		}
+	}
+	sieve := newSieve(rows, w.schema.Key, unknown)
+	keep := func(file *openFile, group int) bool {
+		start, end := file.GroupRange(group)
+		return sieve.keepsGroup(file, group) && spend(end-start)
+	}
+	for _, s := range w.segments {
+		if len(unknown) > 0 && s.file != nil && sieve.keepsFile(s.part(w.schema, nil).Stats) && spend(openingCost) {
+			if err := w.indexRows(ctx, s, keep, wanted); err != nil {
+				return err
+			}
+		}
+	}
+	if allowance <= 0 {
+		return errSearchTooCostly
+	}
+	return nil
+}
+
+// repoint moves the entries of rewritten rows to their new files, a chunk at a time so that
+// changes go on meanwhile. Until then a lookup follows the move. keys is the index that was
+// in use when the rewrite was installed.
+func (w *Writer) repoint(ctx context.Context, keys *keyIndex, r *rewrite) {
+	if keys == nil {
+		return
+	}
+	var err error
+	encoded := newKeys()
+	for _, output := range r.outputs {
+		schema := output.schema
+		if len(schema.Key) == 0 {
+			continue
+		}
+		err = errors.Join(err, scan{schema: schema, columns: schema.Key}.run(ctx, output, func(chunk *batch.Batch, first uint32) error {
+			encodeKeys(encoded, chunk, schema.Key)
+			w.table.mu.Lock()
+			defer w.table.mu.Unlock()
+			if w.keys != keys || output.keyTypesDiffer(w.schema) {
+				return errIndexReplaced
+			}
+			for i := range encoded.Len() {
+				keys.warm(encoded, i)
+				if now, alive := (location{output, first + uint32(i)}).follow(); alive {
+					keys.Update(encoded.Bytes(i), func(uint64) uint64 { return now.packed() })
+				}
+			}
+			return nil
+		}))
+	}
+	w.table.mu.Lock()
+	defer w.table.mu.Unlock()
+	if w.keys != keys {
+		return
+	}
+	if err != nil {
+		w.dropKeys() // it is only a cache, and the next change reports a file that cannot be read
+		return
+	}
+	for _, input := range r.inputs {
+		keys.forget(input.segment)
+	}
+}
+
+var errIndexReplaced = errors.New("the key index was replaced")
+
+func (s *segment) keyTypesDiffer(schema *batch.Schema) bool {
+	for _, at := range s.schema.Key {
+		if s.schema.Fields[at].Type != schema.Fields[at].Type {
+			return true
+		}
+	}
+	return false
+}

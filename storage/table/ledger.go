@@ -1,0 +1,209 @@
+package table
+
+import (
+	"context"
+	"encoding/binary"
+
+	"tarn/storage/batch"
+	"tarn/storage/index"
+)
+
+// A ledger is state that grows with the table's history. It is a log of entries, kept in
+// immutable files that each commit names. An entry with a NULL value retires the earlier
+// entries of its key.
+type ledger struct {
+	ledgerKind
+	table *Table
+	// pending takes new entries, and sealed holds those of the commit under way.
+	pending, sealed *batch.Batch
+	reserved        int64
+
+	// latest finds each open key's newest entry in held. It is loaded on first use.
+	latest    *index.Index
+	held      *batch.Batch
+	heldBytes int64
+	scratch   []byte
+}
+
+type ledgerKind struct {
+	name string
+	// expires says that entries last for the delete horizon.
+	expires bool
+	// holdsValues says that a lookup needs the entry's value, not only its order.
+	holdsValues bool
+}
+
+const (
+	entryKey = iota
+	entryValue
+	entryTime
+)
+
+var entrySchema = &batch.Schema{Fields: []batch.Field{
+	entryKey:   {ID: 1, Name: "key", Type: batch.Of(batch.Binary), NotNull: true},
+	entryValue: {ID: 2, Name: "value", Type: batch.Of(batch.Binary)},
+	entryTime:  {ID: 3, Name: "millis", Type: batch.Of(batch.Int64), NotNull: true},
+}}
+
+const rejectsLedger = "rejects"
+
+// ledgers are a writer's open rejects, remembered deletes, and rows in the middle of a key change.
+type ledgers struct{ rejects, deletes, moves *ledger }
+
+func newLedgers(t *Table) ledgers {
+	return ledgers{
+		rejects: &ledger{table: t, ledgerKind: ledgerKind{name: rejectsLedger}},
+		deletes: &ledger{table: t, ledgerKind: ledgerKind{name: "deletes", expires: true}},
+		moves:   &ledger{table: t, ledgerKind: ledgerKind{name: "moves", expires: true, holdsValues: true}},
+	}
+}
+
+func (ls ledgers) all() [3]*ledger { return [3]*ledger{ls.rejects, ls.deletes, ls.moves} }
+
+// put adds an entry. Its value must not be nil.
+func (l *ledger) put(key, value []byte, order batch.Order, millis int64) error {
+	if l.pending == nil {
+		l.pending = batch.New(entrySchema)
+	}
+	entries := l.pending
+	entries.Columns[entryKey].AppendBytes(key)
+	if value == nil {
+		entries.Columns[entryValue].AppendNull()
+	} else {
+		entries.Columns[entryValue].AppendBytes(value)
+	}
+	entries.Columns[entryTime].AppendWord(millis)
+	entries.Orders.AppendBytes(order)
+	if l.latest == nil {
+		return nil
+	}
+	return l.hold(entries, entries.Len()-1)
+}
+
+func (l *ledger) retire(key []byte, millis int64) error { return l.put(key, nil, nil, millis) }
+
+// indexKey gives a key a length, as the index needs keys of which none is a prefix of another.
+func (l *ledger) indexKey(key []byte) []byte {
+	l.scratch = append(binary.AppendUvarint(l.scratch[:0], uint64(len(key))), key...)
+	return l.scratch
+}
+
+func (l *ledger) hold(entries *batch.Batch, row int) error {
+	key := l.indexKey(entries.Columns[entryKey].Bytes(row))
+	if entries.Columns[entryValue].States[row] == batch.Null {
+		l.latest.Delete(key)
+		return nil
+	}
+	_, _, err := l.latest.Put(key, uint64(l.held.Orders.Len()))
+	l.held.Orders.AppendCell(&entries.Orders, row)
+	if l.holdsValues {
+		l.held.Columns[entryValue].AppendCell(&entries.Columns[entryValue], row)
+	}
+	return err
+}
+
+// load makes the ledger ready for get.
+func (l *ledger) load(ctx context.Context) error {
+	if l.latest != nil {
+		return nil
+	}
+	l.latest, l.held = index.New(l.table.env.Budget, l.table.env.SpillDir), batch.New(entrySchema)
+	holdAll := func(entries *batch.Batch) error {
+		for row := 0; entries != nil && row < entries.Len(); row++ {
+			if err := l.hold(entries, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, run := range l.table.Committed().runs[l.name] {
+		entries := batch.New(entrySchema)
+		if err := l.table.readRun(ctx, run, entries); err != nil {
+			return err
+		}
+		if err := holdAll(entries); err != nil {
+			return err
+		}
+	}
+	if err := holdAll(l.sealed); err != nil {
+		return err
+	}
+	return holdAll(l.pending)
+}
+
+// get returns the newest open entry of a key.
+func (l *ledger) get(key []byte) (value []byte, order batch.Order, found bool) {
+	if l.latest.Len() == 0 {
+		return nil, nil, false
+	}
+	row, found := l.latest.Get(l.indexKey(key))
+	if !found {
+		return nil, nil, false
+	}
+	if l.holdsValues {
+		value = l.held.Columns[entryValue].Bytes(int(row))
+	}
+	return value, l.held.Orders.Bytes(int(row)), true
+}
+
+func sizeOf(entries *batch.Batch) int64 {
+	if entries == nil {
+		return 0
+	}
+	return int64(entries.Size())
+}
+
+// count brings the budget up to date, and returns by how much the unwritten entries grew.
+func (ls ledgers) count() (grown int64) {
+	for _, l := range ls.all() {
+		unwritten, held := sizeOf(l.pending)+sizeOf(l.sealed), sizeOf(l.held)
+		l.table.env.Budget.Take(unwritten - l.reserved + held - l.heldBytes)
+		grown += unwritten - l.reserved
+		l.reserved, l.heldBytes = unwritten, held
+	}
+	return grown
+}
+
+func (l *ledger) unload() {
+	if l.latest != nil {
+		l.latest.Close()
+		l.latest, l.held = nil, nil
+	}
+}
+
+func (ls ledgers) unload() {
+	for _, l := range ls.all() {
+		l.unload()
+	}
+	ls.count()
+}
+
+func (ls ledgers) discard() {
+	for _, l := range ls.all() {
+		l.pending, l.sealed = nil, nil
+	}
+	ls.unload()
+}
+
+func (ls ledgers) seal() (cuts []ledgerCut) {
+	for _, l := range ls.all() {
+		l.sealed, l.pending = l.pending, nil
+		cuts = append(cuts, ledgerCut{ledgerKind: l.ledgerKind, entries: l.sealed, allRetired: l.latest != nil && l.latest.Len() == 0})
+	}
+	return cuts
+}
+
+// committed lets go of the sealed entries, and of a lookup that is mostly expired or retired.
+func (ls ledgers) committed(runs ledgerRuns) {
+	for _, l := range ls.all() {
+		l.sealed = nil
+		entries := 0
+		for _, run := range runs[l.name] {
+			entries += run.Entries
+		}
+		if l.latest != nil && l.held.Orders.Len() > 2*entries {
+			l.unload()
+		}
+	}
+	ls.count()
+}

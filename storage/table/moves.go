@@ -1,0 +1,101 @@
+package table
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"tarn/storage/batch"
+)
+
+// A key change arrives as a MoveOut and an upsert that share a position, perhaps by different
+// lanes and in different commits. The old row waits between them in the moves ledger.
+
+// movedCell is one value of a waiting row. NULLs are left out.
+type movedCell struct {
+	Field int32  `json:"field"`
+	Type  string `json:"type"`
+	Word  int64  `json:"word,omitempty"`
+	Bytes []byte `json:"bytes,omitempty"`
+}
+
+func moveKey(oldKey []byte, order batch.Order) []byte { return slices.Concat(oldKey, order.Position()) }
+
+// MovedOut reports whether the MoveOut of a key, at the position of order, has been applied.
+func (w *Writer) MovedOut(ctx context.Context, oldKey []byte, order batch.Order) (bool, error) {
+	w.table.mu.Lock()
+	defer w.table.mu.Unlock()
+	if w.err != nil {
+		return false, w.err
+	}
+	if err := w.ledgers.moves.load(ctx); err != nil {
+		return false, w.abortLocked(err)
+	}
+	_, _, found := w.ledgers.moves.get(moveKey(oldKey, order))
+	return found, nil
+}
+
+// keepMoved records a MoveOut, with no cells if the row that it meant is not there.
+func (a *applier) keepMoved(key []byte, order batch.Order, superseded bool) error {
+	cells := []movedCell{}
+	if old := a.storedRow(key); old.rows != nil && !superseded {
+		for at, field := range a.schema.Fields {
+			column := &old.rows.Columns[at]
+			if column.States[old.row] != batch.Present {
+				continue
+			}
+			cell := movedCell{Field: field.ID, Type: field.Type.String()}
+			if field.Type.InWords() {
+				cell.Word = column.Words[old.row]
+			} else {
+				cell.Bytes = column.Bytes(old.row)
+			}
+			cells = append(cells, cell)
+		}
+	} else if _, _, kept := a.ledgers.moves.get(moveKey(key, order)); kept {
+		return nil // a repeat, such as the tombstone that follows, must not erase the row
+	}
+	value, err := json.Marshal(cells)
+	if err != nil {
+		return err
+	}
+	return a.ledgers.moves.put(moveKey(key, order), value, order, a.millis)
+}
+
+// takeMoved returns the row that had the old key: from the ledger, or in place if its MoveOut has not come.
+func (a *applier) takeMoved(oldKey []byte, order batch.Order) (storedRow, error) {
+	key := moveKey(oldKey, order)
+	value, _, kept := a.ledgers.moves.get(key)
+	if !kept {
+		return a.storedRow(oldKey), nil
+	}
+	row, err := decodeMoved(value, a.schema)
+	if err != nil {
+		return storedRow{}, fmt.Errorf("a moved row of %s is damaged: %w", a.table.root, err)
+	}
+	return row, a.ledgers.moves.retire(key, a.millis)
+}
+
+func decodeMoved(value []byte, schema *batch.Schema) (storedRow, error) {
+	var cells []movedCell
+	if err := json.Unmarshal(value, &cells); err != nil || len(cells) == 0 {
+		return storedRow{}, err
+	}
+	row := &batch.Batch{Schema: &batch.Schema{}}
+	for _, cell := range cells {
+		cellType, err := batch.ParseType(cell.Type)
+		if err != nil {
+			return storedRow{}, err
+		}
+		column := batch.Column{Type: cellType}
+		if cellType.InWords() {
+			column.AppendWord(cell.Word)
+		} else {
+			column.AppendBytes(cell.Bytes)
+		}
+		row.Schema.Fields = append(row.Schema.Fields, batch.Field{ID: cell.Field, Type: cellType})
+		row.Columns = append(row.Columns, column)
+	}
+	return storedRow{rows: row.Conform(schema)}, nil
+}

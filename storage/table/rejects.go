@@ -1,0 +1,80 @@
+package table
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"tarn/storage/batch"
+)
+
+// Reject is a record that could not be applied.
+type Reject struct {
+	Pipeline string `json:"pipeline"`
+	Position string `json:"position"`
+	Cause    string `json:"cause"`
+	// Payload and RecordKey are the record's bytes as they came.
+	Payload   []byte `json:"payload"`
+	RecordKey []byte `json:"recordKey"`
+	// At is when the table took the reject.
+	At time.Time `json:"-"`
+	// Key is the row's encoded key, if known. A later whole row or delete of it retires the reject.
+	Key []byte `json:"-"`
+}
+
+// OpenRejects reports, with no read, whether the table may have open rejects.
+func (s *Snapshot) OpenRejects() bool { return len(s.runs[rejectsLedger]) > 0 }
+
+// Rejects returns the committed rejects that no later change has retired, oldest first.
+func (s *Snapshot) Rejects(ctx context.Context) ([]Reject, error) {
+	entries := batch.New(entrySchema)
+	for _, run := range s.runs[rejectsLedger] {
+		if err := s.table.readRun(ctx, run, entries); err != nil {
+			return nil, err
+		}
+	}
+	entries = openEntries(entries, 0, false)
+	rejects := make([]Reject, entries.Len())
+	for row := range rejects {
+		if err := json.Unmarshal(entries.Columns[entryValue].Bytes(row), &rejects[row]); err != nil {
+			return nil, fmt.Errorf("a reject of %s is damaged: %w", s.table.root, err)
+		}
+		rejects[row].At = time.UnixMilli(entries.Columns[entryTime].Words[row]).UTC()
+	}
+	return rejects, nil
+}
+
+func (a *applier) reject(reject Reject, order batch.Order) error {
+	value, err := json.Marshal(reject)
+	if err != nil {
+		return err
+	}
+	key := reject.Key
+	if len(key) == 0 {
+		key = []byte("no key: " + reject.Position)
+	}
+	return a.ledgers.rejects.put(key, value, order, a.millis)
+}
+
+// refuse stores a row that the table cannot apply as a reject under key.
+func (a *applier) refuse(row int, key []byte, cause string) error {
+	if a.change.Refused == nil {
+		return fmt.Errorf("row %d: %s", row+1, cause)
+	}
+	reject, err := a.change.Refused(row, cause)
+	if err != nil {
+		return err
+	}
+	reject.Key = key
+	return a.reject(reject, a.rows.Order(row))
+}
+
+// retireRejects closes a key's rejects, now that a whole row or a delete has superseded them.
+func (a *applier) retireRejects(key []byte, order batch.Order) error {
+	_, rejected, open := a.ledgers.rejects.get(key)
+	if !open || a.outranks(rejected, order) {
+		return nil
+	}
+	return a.ledgers.rejects.retire(key, a.millis)
+}

@@ -1,0 +1,144 @@
+package table
+
+import (
+	"slices"
+
+	"tarn/storage/batch"
+)
+
+// storedRow is a row that the table holds. Only the cells that the change needs are there.
+type storedRow struct {
+	rows *batch.Batch // nil if there is no such row
+	row  int
+}
+
+// storedRows holds the rows of files that a change will look at. They are fetched ahead, in
+// file order. A key that the change itself writes is found in the buffer instead.
+type storedRows struct {
+	rows *batch.Batch
+	at   map[location]int
+}
+
+func (a *applier) storedRow(key []byte) storedRow {
+	at, found := a.keys.find(key)
+	if !found {
+		return storedRow{}
+	}
+	return a.rowAt(at)
+}
+
+func (a *applier) rowAt(at location) storedRow {
+	if at.segment.file != nil {
+		row, fetched := a.stored.at[at]
+		if !fetched {
+			return storedRow{}
+		}
+		return storedRow{a.stored.rows, row}
+	}
+	a.copyAccepted()
+	at.segment.rows = at.segment.rows.Conform(a.schema)
+	return storedRow{at.segment.rows, int(at.row)}
+}
+
+func (a *applier) fetchStored() error {
+	ranked, moving := a.change.Rank >= CrossLanes, len(a.change.MovedFrom) > 0 || slices.Contains(a.rows.Ops, batch.MoveOut)
+	if !ranked && !moving && !slices.ContainsFunc(a.flags, func(flags uint8) bool { return flags&hasUnchanged != 0 }) {
+		return nil
+	}
+	if ranked {
+		if err := a.ledgers.deletes.load(a.ctx); err != nil {
+			return err
+		}
+	}
+	if moving {
+		if err := a.ledgers.moves.load(a.ctx); err != nil {
+			return err
+		}
+	}
+	wanted, err := a.wantedRows(ranked)
+	if err != nil {
+		return err
+	}
+	columns := slices.DeleteFunc(allColumns(a.schema), func(at int) bool {
+		return !moving && !slices.Contains(a.rows.Columns[at].States, batch.Unchanged)
+	})
+	a.stored = storedRows{rows: batch.New(a.schema), at: map[location]int{}}
+	for s, rows := range wanted {
+		slices.Sort(rows)
+		if err := a.fetchRows(s, slices.Compact(rows), columns, ranked); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *applier) wantedRows(ranked bool) (map[*segment][]uint32, error) {
+	wanted := map[*segment][]uint32{}
+	for row, oldKey := range a.change.MovedFrom {
+		if _, _, kept := a.ledgers.moves.get(moveKey(oldKey, a.rows.Order(row))); kept || a.flags[row]&hasUnchanged == 0 {
+			continue
+		}
+		// Only the encoding of the old key is known, which statistics cannot search for.
+		if err := a.completeKeys(a.ctx); err != nil {
+			return nil, err
+		}
+		if at, found := a.keys.find(oldKey); found && at.segment.file != nil {
+			wanted[at.segment] = append(wanted[at.segment], at.row)
+		}
+	}
+	for row, flags := range a.flags {
+		needed := flags&hasUnchanged != 0 || a.rows.Op(row) == batch.MoveOut || a.change.Rank == Highest
+		if flags&lacksKey != 0 || (!needed && !ranked) {
+			continue
+		}
+		at, found := a.keys.find(a.rowKeys.Bytes(row))
+		if !found || at.segment.file == nil {
+			continue
+		}
+		if a.change.Rank == CrossLanes {
+			if err := a.loadLanes(at.segment); err != nil {
+				return nil, err
+			}
+			needed = needed || at.segment.lanes[at.row] != a.rows.Order(row).Lane()
+		}
+		if needed {
+			wanted[at.segment] = append(wanted[at.segment], at.row)
+		}
+	}
+	return wanted, nil
+}
+
+func (a *applier) fetchRows(s *segment, rows []uint32, columns []int, withOrder bool) error {
+	file, err := a.table.openFile(a.ctx, s.key, s.file.Size)
+	if err != nil {
+		return err
+	}
+	defer file.close()
+	reader := file.Read(a.schema, columns, withOrder)
+	defer reader.Close()
+	for _, row := range rows {
+		if err := reader.AppendRange(a.stored.rows, int(row), int(row)+1); err != nil {
+			return file.blame(err)
+		}
+		a.stored.at[location{s, row}] = len(a.stored.at)
+	}
+	return nil
+}
+
+// loadLanes caches a file's lanes, so that the order is read only for a key that changed lane.
+func (a *applier) loadLanes(s *segment) error {
+	if s.lanes != nil {
+		return nil
+	}
+	lanes := make([]uint16, 0, s.len())
+	err := scan{schema: a.schema, withOrder: true}.run(a.ctx, s, func(chunk *batch.Batch, _ uint32) error {
+		for row := range chunk.Orders.Len() {
+			lanes = append(lanes, chunk.Order(row).Lane())
+		}
+		return nil
+	})
+	if err == nil {
+		s.lanes = lanes
+	}
+	return err
+}
