@@ -1,0 +1,132 @@
+// Package catalog holds the lake's definitions (databases, tables, connections,
+// pipelines and accounts) in one log, and hands out the tables that they name.
+package catalog
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/storage/blob"
+	"tarn/storage/memory"
+	"tarn/storage/table"
+)
+
+// The errors that callers tell apart. Each is wrapped with the object's name.
+var (
+	ErrExists   = errors.New("already exists")
+	ErrNotFound = errors.New("does not exist")
+	ErrInUse    = errors.New("is in use")
+	ErrBadName  = errors.New("is not a valid name")
+	ErrWrongKey = errors.New("is sealed with another key")
+)
+
+// Config is what a catalog and its tables need. Every field is required.
+type Config struct {
+	Files  *blob.Files
+	Budget *memory.Budget
+	// StateDir holds summaries and spilled indexes, all of which can be rebuilt.
+	StateDir string
+	Now      func() time.Time
+	Logger   *slog.Logger
+}
+
+// Watcher hears of changes to tables. Any field may be nil.
+type Watcher struct {
+	// Committed follows each commit of a table, and must not block.
+	Committed func(def Table, opened *table.Table)
+	// Dropped follows a drop, on the goroutine that asked for it.
+	Dropped func(ctx context.Context, defs []Table)
+	// PurgeDue says that Purge may have work at the given time, and must not block.
+	PurgeDue func(at time.Time)
+}
+
+// Catalog is safe for concurrent use. Its definitions are read from memory.
+type Catalog struct {
+	config Config
+	store  blob.Store
+	env    *table.Env
+	log    *journal
+	key    atomic.Pointer[keySource]
+
+	mu       sync.Mutex
+	handles  map[string]*handle // by table root
+	watchers []Watcher
+}
+
+// Open reads the lake's catalog, and starts one if the lake is new. It opens no table.
+// Connections stay sealed until Unlock.
+func Open(ctx context.Context, config Config) (*Catalog, error) {
+	c := &Catalog{config: config, store: config.Files.Store(), handles: map[string]*handle{}}
+	c.env = &table.Env{
+		Files:     config.Files,
+		Budget:    config.Budget,
+		SpillDir:  filepath.Join(config.StateDir, "spill"),
+		Now:       config.Now,
+		Committed: c.committed,
+	}
+	var err error
+	if c.log, err = openJournal(ctx, c.store, config.Now, config.Logger); err != nil {
+		return nil, fmt.Errorf("open the catalog at %s: %w", c.store.URL(journalFolder), err)
+	}
+	if c.ID() != "" {
+		return c, nil
+	}
+	err = c.log.update(ctx, func(s *state) ([]change, error) {
+		if s.lake.ID != "" {
+			return nil, nil
+		}
+		return []change{put(kindLake, "", newLake())}, nil
+	})
+	if err != nil {
+		c.log.close()
+		return nil, fmt.Errorf("start a catalog at %s: %w", c.store.URL(journalFolder), err)
+	}
+	return c, nil
+}
+
+// Close saves the summaries of changed tables while ctx allows, and refuses further changes.
+func (c *Catalog) Close(ctx context.Context) {
+	c.log.close()
+	c.closeTables(ctx)
+}
+
+// ID identifies the lake, wherever it is moved.
+func (c *Catalog) ID() string { return c.log.state().lake.ID }
+
+// Watch adds a watcher for the life of the catalog.
+func (c *Catalog) Watch(w Watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watchers = append(c.watchers, w)
+}
+
+func (c *Catalog) watching() []Watcher {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.watchers
+}
+
+// Accounts returns what SetAccounts last stored, or nil in a new lake. It is read-only.
+func (c *Catalog) Accounts() []byte { return c.log.state().accounts }
+
+// SetAccounts stores the SQL engine's accounts and grants. They hold password hashes only
+// and are not sealed, so that logins work without the key.
+func (c *Catalog) SetAccounts(ctx context.Context, accounts []byte) error {
+	stored := put(kindAccounts, "", accounts)
+	return c.log.update(ctx, func(*state) ([]change, error) { return []change{stored}, nil })
+}
+
+// newID returns 16 random hexadecimal digits.
+func newID() string {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // documented never to fail
+	return hex.EncodeToString(id[:])
+}

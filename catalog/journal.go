@@ -1,0 +1,180 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/storage/blob"
+)
+
+const (
+	commitTimeout = time.Minute
+	// commitAttempts bounds the races that one commit may lose to other servers.
+	commitAttempts = 20
+	// sendAttempts is how often the same bytes are sent to learn whether they landed.
+	sendAttempts = 3
+	// gatherTime is how long a commit waits for company after one that had some.
+	gatherTime = 20 * time.Millisecond
+)
+
+var errClosed = errors.New("the catalog is closed")
+
+// edit checks a request against the latest state and returns its changes, all or none of
+// which are committed. It runs again after a lost race, and must not modify the state.
+type edit func(s *state) ([]change, error)
+
+type request struct {
+	ctx  context.Context
+	edit edit
+	done chan error
+}
+
+// journal is the catalog's log in the lake.
+//
+// Version N is the one file that put-if-absent accepted under N's key, and its edits were checked
+// against version N-1. Every commit first reads what the lake holds beyond the known version. So a
+// write whose outcome was never learned is either read then, or loses or wins the race for the same
+// key; and a server that has fallen behind never writes into the gap that trimming leaves.
+type journal struct {
+	store  blob.Store
+	now    func() time.Time
+	logger *slog.Logger
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	writer  sync.WaitGroup
+	current atomic.Pointer[state]
+	// checkpointed is the newest checkpoint's version. Only the writer uses it.
+	checkpointed int64
+
+	mu      sync.Mutex
+	waiting []request
+	writing bool
+}
+
+func openJournal(ctx context.Context, store blob.Store, now func() time.Time, logger *slog.Logger) (*journal, error) {
+	j := &journal{store: store, now: now, logger: logger}
+	j.current.Store(newState())
+	if err := j.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	j.ctx, j.stop = context.WithCancel(context.Background())
+	return j, nil
+}
+
+func (j *journal) state() *state { return j.current.Load() }
+
+func (j *journal) close() {
+	j.mu.Lock()
+	j.stop()
+	j.mu.Unlock()
+	j.writer.Wait()
+}
+
+// update commits an edit, together with any others that wait. If ctx ends first, it may still be committed.
+func (j *journal) update(ctx context.Context, e edit) error {
+	done := make(chan error, 1)
+	j.mu.Lock()
+	if j.ctx.Err() != nil {
+		j.mu.Unlock()
+		return errClosed
+	}
+	j.waiting = append(j.waiting, request{ctx, e, done})
+	if !j.writing {
+		j.writing = true
+		j.writer.Go(j.drain)
+	}
+	j.mu.Unlock()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// drain commits until nothing waits.
+func (j *journal) drain() {
+	for {
+		j.mu.Lock()
+		group := j.waiting
+		j.waiting, j.writing = nil, len(group) > 0
+		j.mu.Unlock()
+		if len(group) == 0 {
+			return
+		}
+		ctx, cancel := context.WithTimeout(j.ctx, commitTimeout)
+		refusals, err := j.commit(ctx, group)
+		for i, r := range group {
+			if err != nil {
+				r.done <- err
+			} else {
+				r.done <- refusals[i]
+			}
+		}
+		if err == nil {
+			j.checkpointIfDue(ctx)
+		}
+		cancel()
+		if len(group) > 1 {
+			time.Sleep(gatherTime)
+		}
+	}
+}
+
+// commit writes the group's edits as one version, and returns each edit's own refusal, if any.
+func (j *journal) commit(ctx context.Context, group []request) ([]error, error) {
+	for range commitAttempts {
+		if err := j.catchUp(ctx); err != nil {
+			return nil, fmt.Errorf("read the catalog: %w", err)
+		}
+		draft := j.state().clone()
+		draft.version++
+		var all []change
+		refusals := make([]error, len(group))
+		for i, r := range group {
+			if refusals[i] = r.ctx.Err(); refusals[i] != nil {
+				continue
+			}
+			var changes []change
+			if changes, refusals[i] = r.edit(draft); refusals[i] != nil {
+				continue
+			}
+			if err := draft.apply(changes); err != nil {
+				return nil, err
+			}
+			all = append(all, changes...)
+		}
+		if len(all) == 0 {
+			return refusals, nil
+		}
+		switch err := j.send(ctx, commitKey(draft.version), all); {
+		case err == nil:
+			j.current.Store(draft)
+			return refusals, nil
+		case !errors.Is(err, blob.ErrExists):
+			return nil, fmt.Errorf("write the catalog (the change may still take effect): %w", err)
+		}
+	}
+	return nil, errors.New("write the catalog: another server keeps changing it")
+}
+
+// send creates one of the journal's files.
+func (j *journal) send(ctx context.Context, key string, changes []change) error {
+	data, err := json.Marshal(journalFile{Format: formatVersion, ID: newID(), Time: j.now().UTC(), Changes: changes})
+	if err != nil {
+		return err
+	}
+	for range sendAttempts {
+		if err = blob.Commit(ctx, j.store, key, data); err == nil || errors.Is(err, blob.ErrExists) {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"tarn/storage/table"
+)
+
+// lakeRequests bounds how many tables are opened or checked at once.
+const lakeRequests = 16
+
+// handle is what the process knows of one table. It holds no goroutine, timer or file.
+type handle struct {
+	def     Table
+	opening chan struct{} // held while the table opens; a channel, so that waiting can be cancelled
+	opened  atomic.Pointer[table.Table]
+	// saved is the summary in the state folder, once it is known to have matched the lake.
+	saved atomic.Pointer[Summary]
+}
+
+func newHandle(def Table) *handle { return &handle{def: def, opening: make(chan struct{}, 1)} }
+
+func (c *Catalog) handle(def Table) (*handle, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	current, ok := c.log.state().tables[def.ID]
+	if !ok {
+		return nil, named("table", def.FullName().String(), ErrNotFound)
+	}
+	h := c.handles[current.Root]
+	if h == nil {
+		h = newHandle(current)
+		c.handles[current.Root] = h
+	}
+	return h, nil
+}
+
+func (c *Catalog) adopt(def Table, created *table.Table) {
+	h := newHandle(def)
+	h.opened.Store(created)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.handles[def.Root] = h
+}
+
+// forget frees what a table that no longer exists holds.
+func (c *Catalog) forget(ctx context.Context, def Table) {
+	c.mu.Lock()
+	h := c.handles[def.Root]
+	delete(c.handles, def.Root)
+	c.mu.Unlock()
+	_ = os.Remove(c.summaryPath(def)) // a summary that stays is never read
+	if h == nil || h.opened.Load() == nil {
+		return
+	}
+	// Uncommitted rows hold memory too. Without a writer there are none.
+	if writer, err := h.opened.Load().Writer(ctx); err == nil {
+		writer.Rollback()
+	}
+	h.rest()
+}
+
+func (h *handle) rest() {
+	if opened := h.opened.Load(); opened != nil {
+		opened.Rest()
+	}
+}
+
+// Open returns the process's one copy of a table, reading its log the first time.
+func (c *Catalog) Open(ctx context.Context, def Table) (*table.Table, error) {
+	h, err := c.handle(def)
+	if err != nil {
+		return nil, err
+	}
+	if opened := h.opened.Load(); opened != nil {
+		return opened, nil
+	}
+	select {
+	case h.opening <- struct{}{}:
+		defer func() { <-h.opening }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if opened := h.opened.Load(); opened != nil {
+		return opened, nil
+	}
+	opened, err := table.Open(ctx, c.env, h.def.Root)
+	if err != nil {
+		return nil, fmt.Errorf("open table %q: %w", def.FullName(), err)
+	}
+	h.opened.Store(opened)
+	return opened, nil
+}
+
+// Pin returns the tables' live snapshots at one instant, held against vacuum until release.
+func (c *Catalog) Pin(ctx context.Context, defs ...Table) (snapshots []*table.Snapshot, release func(), err error) {
+	tables := make([]*table.Table, len(defs))
+	for i, def := range defs {
+		if tables[i], err = c.Open(ctx, def); err != nil {
+			return nil, nil, err
+		}
+	}
+	snapshots, release = table.Pin(tables...)
+	return snapshots, release, nil
+}
+
+func (c *Catalog) committed(opened *table.Table) {
+	c.mu.Lock()
+	h, watchers := c.handles[opened.Root()], c.watchers
+	c.mu.Unlock()
+	for _, w := range watchers {
+		if h != nil && w.Committed != nil {
+			w.Committed(h.def, opened)
+		}
+	}
+}
+
+func (c *Catalog) closeTables(ctx context.Context) {
+	c.mu.Lock()
+	handles := slices.Collect(maps.Values(c.handles))
+	c.mu.Unlock()
+	inParallel(len(handles), func(i int) {
+		if ctx.Err() == nil {
+			c.SaveSummary(ctx, handles[i].def)
+			handles[i].rest()
+		}
+	})
+}
+
+// inParallel calls do for each number below count, lakeRequests at a time.
+func inParallel(count int, do func(i int)) {
+	var group errgroup.Group
+	group.SetLimit(lakeRequests)
+	for i := range count {
+		group.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	_ = group.Wait() // no call returns an error
+}

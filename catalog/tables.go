@@ -1,0 +1,163 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tarn/storage/batch"
+	"tarn/storage/table"
+)
+
+type database struct {
+	Name string `json:"name"`
+}
+
+// Table says where a table is. The table's own log holds its schema and properties.
+type Table struct {
+	ID       string `json:"id"`
+	Database string `json:"database"`
+	Name     string `json:"name"`
+	// Root is the table's folder in the lake.
+	Root string `json:"root"`
+	// Pipeline and Source are the pipeline that feeds or last fed the table, and its topic.
+	Pipeline string `json:"pipeline,omitempty"`
+	Source   string `json:"source,omitempty"`
+}
+
+// FullName returns the table's name with its database.
+func (t Table) FullName() Name { return Name{t.Database, t.Name} }
+
+// Databases returns the names of all databases, sorted.
+func (c *Catalog) Databases() []string {
+	var names []string
+	for _, db := range inKeyOrder(c.log.state().databases) {
+		names = append(names, db.Name)
+	}
+	return names
+}
+
+// Database finds a database in any letter case, and returns its name as it was created.
+func (c *Catalog) Database(name string) (string, bool) {
+	db, ok := c.log.state().databases[fold(name)]
+	return db.Name, ok
+}
+
+// CreateDatabase adds an empty database.
+func (c *Catalog) CreateDatabase(ctx context.Context, name string) error {
+	if err := CheckDatabaseName(name); err != nil {
+		return err
+	}
+	return c.log.update(ctx, func(s *state) ([]change, error) {
+		if _, ok := s.databases[fold(name)]; ok {
+			return nil, named("database", name, ErrExists)
+		}
+		return []change{put(kindDatabase, fold(name), database{name})}, nil
+	})
+}
+
+// Table finds a table, in any letter case.
+func (c *Catalog) Table(database, name string) (Table, bool) {
+	return c.log.state().table(Name{database, name})
+}
+
+// Tables returns a database's tables, sorted by name.
+func (c *Catalog) Tables(database string) []Table { return c.log.state().tablesOf(database) }
+
+// AllTables returns every table, sorted by database and name.
+func (c *Catalog) AllTables() []Table {
+	return c.log.state().tablesWhere(func(Name) bool { return true })
+}
+
+func (s *state) table(name Name) (Table, bool) {
+	def, ok := s.tables[s.tableIDs[name.folded()]]
+	return def, ok
+}
+
+func (s *state) tablesOf(database string) []Table {
+	database = fold(database)
+	return s.tablesWhere(func(name Name) bool { return name.Database == database })
+}
+
+func (s *state) tablesWhere(keep func(folded Name) bool) []Table {
+	var defs []Table
+	for name, id := range s.tableIDs {
+		if keep(name) {
+			defs = append(defs, s.tables[id])
+		}
+	}
+	slices.SortFunc(defs, func(a, b Table) int {
+		return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
+	})
+	return defs
+}
+
+// checkFree reports why no table can be created under a name.
+func (s *state) checkFree(name Name) error {
+	if _, ok := s.databases[fold(name.Database)]; !ok {
+		return named("database", name.Database, ErrNotFound)
+	}
+	if _, ok := s.table(name); ok {
+		return named("table", name.String(), ErrExists)
+	}
+	return nil
+}
+
+// CreateTable creates a table in an existing database, and returns def with its ID and Root.
+// Concurrent calls share their catalog commits.
+//
+// The folder is first recorded as a discard, which the table's entry then replaces. So whatever
+// a crash leaves behind is purged, and Purge never has to guess which folders are the lake's own.
+func (c *Catalog) CreateTable(ctx context.Context, def Table, schema *batch.Schema, properties map[string]string) (Table, error) {
+	if err := checkName("table", def.Name); err != nil {
+		return Table{}, err
+	}
+	def.ID = newID()
+	if name, ok := c.Database(def.Database); ok {
+		def.Database = name
+	}
+	def.Root = tableRoot(def.FullName(), def.ID)
+	unfinished := discard{Table: def, PurgeAt: c.config.Now().Add(createTimeout + purgeGrace)}
+	c.purgeDue(unfinished.PurgeAt)
+
+	ctx, cancel := context.WithTimeout(ctx, createTimeout)
+	defer cancel()
+	err := c.log.update(ctx, func(s *state) ([]change, error) {
+		return []change{put(kindDiscard, def.ID, unfinished)}, s.checkFree(def.FullName())
+	})
+	if err != nil {
+		return Table{}, err
+	}
+	created, err := table.Create(ctx, c.env, def.Root, schema, properties)
+	if err != nil {
+		return Table{}, fmt.Errorf("create table %q: %w", def.FullName(), err)
+	}
+	// The handle comes first, so that nobody who sees the entry opens a second copy.
+	c.adopt(def, created)
+	err = c.log.update(ctx, func(s *state) ([]change, error) {
+		if d, ok := s.discards[def.ID]; !ok || d.Purging {
+			return nil, fmt.Errorf("create table %q: it took so long that its folder was purged", def.FullName())
+		}
+		return []change{remove(kindDiscard, def.ID), put(kindTable, def.ID, def)}, s.checkFree(def.FullName())
+	})
+	if err != nil {
+		return Table{}, err
+	}
+	return def, nil
+}
+
+// Claim records which pipeline and source feed an existing table.
+func (c *Catalog) Claim(ctx context.Context, id, pipeline, source string) error {
+	return c.log.update(ctx, func(s *state) ([]change, error) {
+		def, ok := s.tables[id]
+		if !ok {
+			return nil, named("table with id", id, ErrNotFound)
+		}
+		if def.Pipeline == pipeline && def.Source == source {
+			return nil, nil
+		}
+		def.Pipeline, def.Source = pipeline, source
+		return []change{put(kindTable, id, def)}, nil
+	})
+}
