@@ -1,0 +1,187 @@
+// Package upkeep decides when each table is compacted, vacuumed and put to rest.
+// It keeps no goroutine or timer: the job runner's queue is the only schedule.
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"tarn/catalog"
+	"tarn/ingest/jobs"
+	"tarn/storage/delta"
+	"tarn/storage/table"
+)
+
+// The kinds of job, as tarn.jobs shows them.
+const (
+	KindCompact = "compact"
+	KindVacuum  = "vacuum"
+	kindRest    = "rest"
+	kindPurge   = "purge"
+)
+
+const (
+	vacuumInterval = 10 * time.Minute
+	quietTime      = 2 * time.Minute
+	// After a restart every table is vacuumed once, because what was due has been forgotten.
+	// That waits for start-up to pass, and then takes one table at a time.
+	restartDelay   = time.Minute
+	restartSpacing = 250 * time.Millisecond
+)
+
+// Workers returns the job runner's limits for a machine with so many cores. Compaction
+// is bound by CPU and leaves a core to ingest; the other kinds mostly wait for the lake.
+func Workers(cores int) (total int, byKind map[string]int) {
+	const maxCompactions, vacuums, others = 4, 4, 2
+	compactions := max(1, min(cores/2, maxCompactions))
+	return compactions + vacuums + others, map[string]int{KindCompact: compactions, KindVacuum: vacuums}
+}
+
+type keeper struct {
+	catalog *catalog.Catalog
+	runner  *jobs.Runner
+	now     func() time.Time
+
+	mu         sync.Mutex
+	lastCommit map[string]time.Time // by table id, until the table rests
+}
+
+// Start keeps the catalog's tables until the runner is closed. It makes no request itself.
+func Start(c *catalog.Catalog, runner *jobs.Runner, now func() time.Time) {
+	k := &keeper{catalog: c, runner: runner, now: now, lastCommit: map[string]time.Time{}}
+	c.Watch(catalog.Watcher{Committed: k.committed, Dropped: k.dropped, PurgeDue: k.schedulePurge})
+	first := now().Add(restartDelay)
+	for i, def := range c.AllTables() {
+		k.schedule(KindVacuum, def, first.Add(time.Duration(i)*restartSpacing), k.vacuum)
+	}
+	if at, ok := c.NextPurge(); ok {
+		k.schedulePurge(later(at, first))
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func jobKey(kind string, def catalog.Table) string { return kind + " " + def.ID }
+
+// Task does one kind of upkeep on an open table, and says what it did.
+type Task func(ctx context.Context, def catalog.Table, opened *table.Table) (detail string, err error)
+
+func (k *keeper) schedule(kind string, def catalog.Table, at time.Time, do Task) {
+	run := func(ctx context.Context) (string, error) {
+		opened, err := k.catalog.Open(ctx, def)
+		if errors.Is(err, catalog.ErrNotFound) {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+		return do(ctx, def, opened)
+	}
+	k.runner.Schedule(jobs.Job{Key: jobKey(kind, def), Kind: kind, Target: def.FullName().String(), Run: run}, at)
+}
+
+// committed runs inside the table's commit, so even asking whether to compact is left to a job.
+func (k *keeper) committed(def catalog.Table, _ *table.Table) {
+	now := k.now()
+	k.mu.Lock()
+	k.lastCommit[def.ID] = now
+	k.mu.Unlock()
+	k.schedule(KindCompact, def, now, k.compact)
+	k.schedule(KindVacuum, def, now.Add(vacuumInterval), k.vacuum)
+	k.schedule(kindRest, def, now.Add(quietTime), k.rest)
+}
+
+func (k *keeper) dropped(_ context.Context, defs []catalog.Table) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, def := range defs {
+		delete(k.lastCommit, def.ID)
+		for _, kind := range []string{KindCompact, KindVacuum, kindRest} {
+			k.runner.Cancel(jobKey(kind, def))
+		}
+	}
+}
+
+// compact does one round, and then queues up behind the other tables.
+func (k *keeper) compact(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
+	if !opened.NeedsCompaction() {
+		return "", nil
+	}
+	done, err := opened.Compact(ctx, false)
+	if err != nil || done.FilesIn == 0 {
+		return "", err
+	}
+	k.schedule(KindCompact, def, k.now(), k.compact)
+	return DescribeCompaction(done), nil
+}
+
+func (k *keeper) vacuum(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
+	// A restart may have interrupted a compaction, and a still table has no commit to ask again.
+	if opened.NeedsCompaction() {
+		k.schedule(KindCompact, def, k.now(), k.compact)
+	}
+	done, err := opened.Vacuum(ctx, 0)
+	if err != nil {
+		return "", err
+	}
+	if !done.Due.IsZero() {
+		k.schedule(KindVacuum, def, later(done.Due, k.now().Add(vacuumInterval)), k.vacuum)
+	}
+	k.catalog.SaveSummary(ctx, def)
+	if done.Files == 0 {
+		return "", nil
+	}
+	return DescribeVacuum(done), nil
+}
+
+func (k *keeper) rest(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
+	k.mu.Lock()
+	quietAt := k.lastCommit[def.ID].Add(quietTime)
+	busy := quietAt.After(k.now())
+	if !busy {
+		delete(k.lastCommit, def.ID)
+	}
+	k.mu.Unlock()
+	if busy {
+		k.schedule(kindRest, def, quietAt, k.rest)
+		return "", nil
+	}
+	opened.Rest()
+	k.catalog.SaveSummary(ctx, def)
+	return "", nil
+}
+
+func (k *keeper) schedulePurge(at time.Time) {
+	k.runner.Schedule(jobs.Job{Key: kindPurge, Kind: kindPurge, Target: "dropped tables", Run: k.purge}, at)
+}
+
+func (k *keeper) purge(ctx context.Context) (string, error) {
+	folders, err := k.catalog.Purge(ctx)
+	if err != nil {
+		return "", err
+	}
+	if at, ok := k.catalog.NextPurge(); ok {
+		k.schedulePurge(at)
+	}
+	if folders == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf("%d folders removed", folders), nil
+}
+
+// DescribeCompaction words a compaction for the job history.
+func DescribeCompaction(done table.Compacted) string {
+	return fmt.Sprintf("%d files into %d: %d rows, %d bytes", done.FilesIn, done.FilesOut, done.Rows, done.Bytes)
+}
+
+// DescribeVacuum words a vacuum for the job history.
+func DescribeVacuum(done delta.Vacuumed) string {
+	return fmt.Sprintf("%d files removed: %d bytes", done.Files, done.Bytes)
+}
