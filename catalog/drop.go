@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"tarn/storage/table"
 )
 
 const (
 	createTimeout = 10 * time.Minute
 	// purgeGrace is the least time that a discarded folder stays, for the sake of queries and writes under way.
 	purgeGrace = time.Hour
-	// unknownRetention keeps the files of a dropped table whose own retention could not be read.
-	unknownRetention = 7 * 24 * time.Hour
 )
 
 // discard is a folder that no table owns: a dropped table's, or that of one not yet fully created.
@@ -59,7 +59,7 @@ func (c *Catalog) drop(ctx context.Context, choose func(*state) ([]Table, []chan
 		for _, def := range dropped {
 			retention, ok := retentions[def.ID]
 			if !ok {
-				retention = unknownRetention
+				retention = table.DefaultRetention
 			}
 			d := discard{Table: def, PurgeAt: c.config.Now().Add(max(retention, purgeGrace))}
 			changes = append(changes, remove(kindTable, def.ID), put(kindDiscard, def.ID, d))

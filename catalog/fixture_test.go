@@ -29,6 +29,7 @@ type lake struct {
 	t       *testing.T
 	store   blob.Store // free of faults
 	elapsed atomic.Int64
+	latency time.Duration // of each request; set before open
 
 	mu    sync.Mutex
 	fault func(op, key string) blobtest.Fault
@@ -64,6 +65,7 @@ func (l *lake) requests(do func()) (requests []string) {
 
 func (l *lake) tryOpen(state string) (*catalog.Catalog, error) {
 	files, err := blob.NewFiles(blobtest.Faulty(l.store, func(op, key string) blobtest.Fault {
+		time.Sleep(l.latency)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.fault == nil {

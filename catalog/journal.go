@@ -19,8 +19,8 @@ const (
 	commitAttempts = 20
 	// sendAttempts is how often the same bytes are sent to learn whether they landed.
 	sendAttempts = 3
-	// gatherTime is how long a commit waits for company after one that had some.
-	gatherTime = 20 * time.Millisecond
+	// gatherTime is the longest that a commit waits for edits that are known to be coming.
+	gatherTime = 250 * time.Millisecond
 )
 
 var errClosed = errors.New("the catalog is closed")
@@ -56,10 +56,13 @@ type journal struct {
 	mu      sync.Mutex
 	waiting []request
 	writing bool
+	// expected counts the callers between expect and its done, whether they wait or not.
+	expected int
+	stirred  chan struct{} // tells gather that waiting or expected has changed
 }
 
 func openJournal(ctx context.Context, store blob.Store, now func() time.Time, logger *slog.Logger) (*journal, error) {
-	j := &journal{store: store, now: now, logger: logger}
+	j := &journal{store: store, now: now, logger: logger, stirred: make(chan struct{}, 1)}
 	j.current.Store(newState())
 	if err := j.catchUp(ctx); err != nil {
 		return nil, err
@@ -86,6 +89,7 @@ func (j *journal) update(ctx context.Context, e edit) error {
 		return errClosed
 	}
 	j.waiting = append(j.waiting, request{ctx, e, done})
+	j.stir()
 	if !j.writing {
 		j.writing = true
 		j.writer.Go(j.drain)
@@ -99,9 +103,46 @@ func (j *journal) update(ctx context.Context, e edit) error {
 	}
 }
 
+// expect says that the caller has edits coming, which are worth a short wait, until it calls done.
+func (j *journal) expect() (done func()) {
+	add := func(count int) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.expected += count
+		j.stir()
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+func (j *journal) stir() {
+	select {
+	case j.stirred <- struct{}{}:
+	default:
+	}
+}
+
+// gather waits until as many edits wait as are expected, or none does.
+func (j *journal) gather() {
+	for timeout := time.After(gatherTime); ; {
+		j.mu.Lock()
+		complete := len(j.waiting) == 0 || len(j.waiting) >= j.expected
+		j.mu.Unlock()
+		if complete {
+			return
+		}
+		select {
+		case <-j.stirred:
+		case <-timeout:
+			return
+		}
+	}
+}
+
 // drain commits until nothing waits.
 func (j *journal) drain() {
 	for {
+		j.gather()
 		j.mu.Lock()
 		group := j.waiting
 		j.waiting, j.writing = nil, len(group) > 0
@@ -122,9 +163,6 @@ func (j *journal) drain() {
 			j.checkpointIfDue(ctx)
 		}
 		cancel()
-		if len(group) > 1 {
-			time.Sleep(gatherTime)
-		}
 	}
 }
 

@@ -110,6 +110,7 @@ func TestUnknownKindsSurviveCheckpoints(t *testing.T) {
 
 func TestConcurrentCreationsShareCommits(t *testing.T) {
 	l := newLake(t)
+	l.latency = 2 * time.Millisecond
 	c := l.open()
 	require.NoError(t, c.CreateDatabase(t.Context(), "raw"))
 	var group errgroup.Group
@@ -120,7 +121,6 @@ func TestConcurrentCreationsShareCommits(t *testing.T) {
 		})
 	}
 	require.NoError(t, group.Wait())
-	t.Log(len(l.keys(journal)), "journal files")
-	require.Less(t, len(l.keys(journal)), 100)
+	require.Less(t, len(l.keys(journal)), 20)
 	require.Len(t, l.open().Tables("RAW"), 1000)
 }

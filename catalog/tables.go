@@ -123,6 +123,7 @@ func (c *Catalog) CreateTable(ctx context.Context, def Table, schema *batch.Sche
 
 	ctx, cancel := context.WithTimeout(ctx, createTimeout)
 	defer cancel()
+	defer c.log.expect()()
 	err := c.log.update(ctx, func(s *state) ([]change, error) {
 		return []change{put(kindDiscard, def.ID, unfinished)}, s.checkFree(def.FullName())
 	})
