@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 )
 
@@ -75,7 +76,7 @@ func (f *Files) download(ctx context.Context, key string, to io.Writer) (err err
 		return err
 	}
 	defer func() { err = errors.Join(err, from.Close()) }()
-	size := int64(1<<63 - 1)
+	size := int64(math.MaxInt64)
 	if sized, ok := from.(interface{ Size() int64 }); ok {
 		size = sized.Size()
 	}
@@ -86,13 +87,14 @@ func (f *Files) download(ctx context.Context, key string, to io.Writer) (err err
 
 // FileWriter writes one file, without buffering. Nothing shows in the lake before Finish.
 type FileWriter struct {
-	files    *Files
-	key      string
-	temp     *os.File
-	size     int64
-	err      error // of the first write that failed
-	finished bool
+	files *Files
+	key   string
+	temp  *os.File
+	size  int64
+	err   error // of the first write that failed, or errEnded
 }
+
+var errEnded = errors.New("the file is already finished or aborted")
 
 // Create starts a file. The caller must Finish or Abort it.
 func (f *Files) Create(key string) (*FileWriter, error) {
@@ -134,14 +136,14 @@ func (w *FileWriter) Finish(ctx context.Context) (size int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	w.finished = true
+	w.err = errEnded
 	return w.size, nil
 }
 
 // Abort drops an unfinished file. It does nothing after Finish.
 func (w *FileWriter) Abort() {
-	if !w.finished {
-		w.finished = true
+	if w.err != errEnded {
+		w.err = errEnded
 		discard(w.temp)
 	}
 }

@@ -151,7 +151,7 @@ func (l *Log) checkpoint(ctx context.Context, s *State) error {
 	}
 	l.hinting.Lock()
 	defer l.hinting.Unlock()
-	if hinted, err := l.readHint(ctx); err != nil || hinted >= s.Version {
+	if hinted, err := l.hintFrom(ctx, s.Version); err != nil || hinted {
 		return err
 	}
 	data, err := json.Marshal(hint{Version: s.Version, Size: rows})
@@ -159,6 +159,17 @@ func (l *Log) checkpoint(ctx context.Context, s *State) error {
 		return err
 	}
 	return l.store.Put(ctx, l.key(hintPath), bytes.NewReader(data))
+}
+
+// hintFrom reports whether _last_checkpoint names a version or a later one. A
+// hint that is past every checkpoint is damage, and says nothing.
+func (l *Log) hintFrom(ctx context.Context, version int64) (bool, error) {
+	hinted, err := l.readHint(ctx)
+	if err != nil || hinted < version {
+		return false, err
+	}
+	e, err := l.listLog(ctx, hinted)
+	return len(e.checkpoints) > 0, err
 }
 
 // readHint returns the version in _last_checkpoint, or -1 if that is missing or unreadable.

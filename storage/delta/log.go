@@ -118,7 +118,7 @@ func (l *Log) Commit(ctx context.Context, c Commit) (*State, error) {
 }
 
 func (l *Log) write(ctx context.Context, next *State, data []byte) error {
-	started := l.now()
+	started := l.now().Round(0) // by the wall clock, which runs while a machine sleeps
 	if err := l.checkNotOvertaken(ctx, next.Version); err != nil {
 		return err
 	}
@@ -136,9 +136,9 @@ func (l *Log) write(ctx context.Context, next *State, data []byte) error {
 // version that another writer has committed and trimmed. Trimming first moves
 // _last_checkpoint past what it deletes, so that file tells.
 func (l *Log) checkNotOvertaken(ctx context.Context, version int64) error {
-	hinted, err := l.readHint(ctx)
-	if err == nil && hinted > version {
-		return fmt.Errorf("another writer has reached version %d: %w", hinted, blob.ErrExists)
+	hinted, err := l.hintFrom(ctx, version+1)
+	if hinted {
+		return fmt.Errorf("another writer has passed it: %w", blob.ErrExists)
 	}
 	return err
 }

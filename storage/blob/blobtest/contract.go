@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -82,18 +83,18 @@ func putIfAbsent(t *testing.T, s blob.Store) {
 	require.NoError(t, s.Create(ctx, "log/1", strings.NewReader("again")))
 }
 
+// racingWriters runs its races at once, because some stores make each loser wait seconds.
 func racingWriters(t *testing.T, s blob.Store) {
-	for round := range 10 {
-		key := fmt.Sprintf("race/%d/entry", round)
-		results := make([]error, 8)
-		var writers errgroup.Group
-		for writer := range results {
-			writers.Go(func() error {
-				results[writer] = blob.Commit(t.Context(), s, key, fmt.Append(nil, writer))
-				return nil
-			})
+	var races [10][5]error
+	key := func(race int) string { return fmt.Sprintf("race/%d/entry", race) }
+	var writers sync.WaitGroup
+	for race := range races {
+		for writer := range races[race] {
+			writers.Go(func() { races[race][writer] = blob.Commit(t.Context(), s, key(race), fmt.Append(nil, writer)) })
 		}
-		require.NoError(t, writers.Wait())
+	}
+	writers.Wait()
+	for race, results := range races {
 		var winners []string
 		for writer, err := range results {
 			if err == nil {
@@ -102,7 +103,7 @@ func racingWriters(t *testing.T, s blob.Store) {
 				require.ErrorIs(t, err, blob.ErrExists)
 			}
 		}
-		require.Equal(t, []string{get(t, s, key)}, winners)
+		require.Equal(t, []string{get(t, s, key(race))}, winners)
 	}
 }
 
