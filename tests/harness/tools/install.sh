@@ -15,12 +15,12 @@ jars() {
 	need mvn "install Maven and a JDK, version 17 or later"
 	mvn --batch-mode --quiet --file "$here/$1/pom.xml" \
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-		-DincludeScope=runtime -DoutputDirectory="$tools/$1"
+		-DincludeScope=runtime -DoutputDirectory="$tools/$1/${2:-}"
 }
 
 install_lint() { GOBIN="$tools/bin" go install "$golangci_lint"; }
 install_kafka() { jars kafka; }
-install_debezium() { jars debezium; }
+install_debezium() { jars debezium postgres; } # Kafka Connect wants a folder per plugin
 
 install_kernel() {
 	jars kernel

@@ -24,7 +24,7 @@ import java.util.HexFormat;
 import java.util.Optional;
 import org.apache.hadoop.conf.Configuration;
 
-/** Prints the Delta tables named on the command line, read by Delta Kernel, in the form that readers.go describes. */
+/** Prints the Delta tables named on the command line, read by Delta Kernel, in the form that table.go describes. */
 public final class ReadDelta {
   private static final DateTimeFormatter TIMESTAMP = DateTimeFormatter.ofPattern("uuuu-MM-dd HH:mm:ss.SSSSSS");
 

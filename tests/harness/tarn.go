@@ -1,0 +1,147 @@
+//go:build linux
+
+package harness
+
+import (
+	"database/sql"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	_ "github.com/go-sql-driver/mysql" // the driver behind DB
+	"github.com/stretchr/testify/require"
+)
+
+const rootPassword = "root-secret-2b8e"
+
+// Tarn is bin/tarn serving one lake. It keeps its ports, folders and log when it is started again.
+type Tarn struct {
+	*Process
+	Lake Lake
+	DB   *sql.DB
+	Args []string // added to `tarn serve`
+	Env  []string // added to its environment
+
+	t                   T
+	home                string
+	mysqlPort, httpPort int
+}
+
+// NewTarn prepares a server without starting it.
+func NewTarn(t T, lake Lake) *Tarn {
+	ports := freePorts(t, 2)
+	s := &Tarn{Lake: lake, t: t, home: t.TempDir(), mysqlPort: ports[0], httpPort: ports[1]}
+	t.Cleanup(func() {
+		if s.Process != nil {
+			s.finish(t)
+		}
+	})
+	return s
+}
+
+// Launch starts the server and returns at once.
+func (s *Tarn) Launch(t T) {
+	t.Helper()
+	cmd := Command(Checkout("bin", "tarn"), append([]string{"serve", "--lake", s.Lake.URL, "--state", s.stateDir(),
+		"--mysql", loopback(s.mysqlPort), "--http", loopback(s.httpPort)}, s.Args...)...)
+	cmd.Dir = s.home
+	cmd.Env = append(s.Lake.env(s.home), "TARN_ROOT_PASSWORD="+rootPassword, "TARN_KEY="+strings.Repeat("5e", 32))
+	cmd.Env = append(cmd.Env, s.Env...)
+	s.Process = start(t, cmd, filepath.Join(s.home, "tarn.log"))
+
+	db, err := sql.Open("mysql", fmt.Sprintf("root:%s@tcp(%s)/", rootPassword, loopback(s.mysqlPort)))
+	require.NoError(t, err)
+	s.DB = db
+	s.t.Cleanup(func() { _ = db.Close() }) // its server may be long dead
+}
+
+// Start starts the server and waits until it is ready.
+func (s *Tarn) Start(t T) *Tarn {
+	t.Helper()
+	s.Launch(t)
+	s.Await(t, "tarn to be ready", func() error { return s.Get("/readyz", io.Discard) })
+	return s
+}
+
+// Stop ends the server with SIGTERM, which it must take cleanly.
+func (s *Tarn) Stop(t T) {
+	t.Helper()
+	s.requireRunning(t)
+	state := s.Signal(syscall.SIGTERM)
+	require.True(t, state.Success(), "tarn after SIGTERM: %s", state)
+}
+
+func (s *Tarn) stateDir() string { return filepath.Join(s.home, "state") }
+
+// DeleteState removes the state folder of a stopped server.
+func (s *Tarn) DeleteState(t T) { require.NoError(t, os.RemoveAll(s.stateDir())) }
+
+// Get copies a page of the HTTP listener, fetched as root, to out.
+func (s *Tarn) Get(path string, out io.Writer) error {
+	return request(http.MethodGet, fmt.Sprintf("http://root:%s@%s%s", rootPassword, loopback(s.httpPort), path), nil, out)
+}
+
+// Query runs one statement and returns its result, if any.
+func (s *Tarn) Query(t T, statement string) Table {
+	t.Helper()
+	table, err := s.Try(statement)
+	require.NoError(t, err, statement)
+	return table
+}
+
+// Try is Query for a statement that may fail.
+func (s *Tarn) Try(statement string) (Table, error) {
+	rows, err := s.DB.Query(statement)
+	if err != nil {
+		return Table{}, err
+	}
+	defer func() { _ = rows.Close() }() // rows.Err has the outcome
+	var table Table
+	if table.Columns, err = rows.Columns(); err != nil {
+		return Table{}, err
+	}
+	for rows.Next() {
+		row := make(Row, len(table.Columns))
+		targets := make([]any, len(row))
+		for i := range row {
+			targets[i] = &row[i]
+		}
+		if err := rows.Scan(targets...); err != nil {
+			return Table{}, err
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table, rows.Err()
+}
+
+// CPU returns the processor time that the server has used.
+func (s *Tarn) CPU(t T) time.Duration {
+	const tick = 10 * time.Millisecond // USER_HZ
+	_, afterName, _ := strings.Cut(s.proc(t, "stat"), ") ")
+	fields := strings.Fields(afterName)
+	return time.Duration(atoi(t, fields[11])+atoi(t, fields[12])) * tick
+}
+
+// PeakRSS returns the most bytes that the server has had resident.
+func (s *Tarn) PeakRSS(t T) int {
+	_, value, _ := strings.Cut(s.proc(t, "status"), "VmHWM:")
+	return atoi(t, strings.Fields(value)[0]) << 10
+}
+
+func (s *Tarn) proc(t T, file string) string {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", s.cmd.Process.Pid, file))
+	require.NoError(t, err)
+	return string(data)
+}
+
+func atoi(t T, text string) int {
+	n, err := strconv.Atoi(text)
+	require.NoError(t, err)
+	return n
+}
