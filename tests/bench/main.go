@@ -1,0 +1,138 @@
+//go:build linux
+
+// Command bench runs the Churn workload against bin/tarn and its peers, and prints each target as met or missed.
+// It fails if any engine ends with the wrong rows. docs/testing.md describes the method.
+package main
+
+import (
+	"flag"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"tarn/tests/harness"
+)
+
+type options struct {
+	seed                               uint64
+	rows, events                       int
+	steadyFor                          time.Duration
+	parts                              []string
+	schemas, uuidKeys, skewed, s3, lz4 bool
+	profile                            string
+}
+
+const allParts = "churn,freshness,duckdb,deltars,month"
+
+func parseOptions() options {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")
+	flag.IntVar(&o.rows, "rows", 10_000_000, "rows in the table beforehand")
+	flag.IntVar(&o.events, "events", 5_000_000, "changes to time")
+	flag.DurationVar(&o.steadyFor, "steady", 30*time.Second, "how long to measure freshness")
+	parts := flag.String("parts", allParts, "what to run")
+	flag.BoolVar(&o.schemas, "schemas", false, "embed the schema in every message")
+	flag.BoolVar(&o.uuidKeys, "uuid", false, "use UUID keys")
+	flag.BoolVar(&o.skewed, "skewed", false, "aim 80% of updates and deletes at the newest 1% of keys")
+	flag.BoolVar(&o.s3, "s3", false, "keep tarn's lake on SeaweedFS")
+	flag.BoolVar(&o.lz4, "lz4", false, "compress the changes in Kafka")
+	flag.StringVar(&o.profile, "profile", "", "save a CPU profile of tarn's timed phase to this `file`")
+	flag.Parse()
+
+	o.parts = strings.Split(*parts, ",")
+	for _, part := range o.parts {
+		if !slices.Contains(strings.Split(allParts, ","), part) {
+			log.Fatalf("unknown part %q: choose from %s", part, allParts)
+		}
+	}
+	// The steady phase deletes only rows that were there before it, 1,000 a second.
+	if o.events < 1000 || o.steadyFor < time.Second || o.rows < 2000*int(o.steadyFor.Seconds()) {
+		log.Fatal("too small: use at least 1,000 events, one second of -steady, and 2,000 rows for each such second")
+	}
+	return o
+}
+
+func (o options) has(part string) bool { return slices.Contains(o.parts, part) }
+
+func main() {
+	log.SetFlags(log.Ltime)
+	o := parseOptions()
+	var r report
+	r.note("Seed %d, %d rows, %d events, %d cores.", o.seed, o.rows, o.events, runtime.NumCPU())
+
+	// Each stage's servers and files are gone before the next one starts.
+	var rate float64
+	ok := harness.Run(func(t harness.T) { rate = measureTarn(t, o, &r) }) &&
+		harness.Run(func(t harness.T) { measurePeers(t, o, rate, &r) })
+	if ok && o.has("month") {
+		measureMonth(&r)
+	}
+	if err := r.print(os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+	if !ok {
+		os.Exit(1)
+	}
+}
+
+// measureTarn returns tarn's events per second, or 0 if they were not asked for.
+func measureTarn(t harness.T, o options, r *report) float64 {
+	if !o.has("churn") && !o.has("freshness") {
+		return 0
+	}
+	m := startMirror(t, o)
+	var churn churnResult
+	if o.has("churn") {
+		churn = m.churn(t)
+		r.atLeast("Events/s", churn.rate, 1, 250_000, "the guide for two cores")
+		r.atLeast("Events per CPU-second", churn.perCPUSecond, 2.4, jsonDecodeRate(t, o), "encoding/json")
+		r.atMost("Peak RSS, MiB", float64(churn.peakRSS>>20), 1, memoryLimit>>20, "--memory")
+		r.atMost("Written to the lake, KiB", float64(churn.bytesWritten>>10), 10, float64(changedRowsSize(t, o)>>10), "the changed rows as Parquet")
+	}
+	if o.has("freshness") {
+		fresh := m.freshness(t)
+		r.atMost("Freshness p99, ms", float64(fresh.p99.Milliseconds()), 1, 500, "the limit")
+		r.note("Freshness: p50 %d ms, with %d commits (compactions included) in %s.", fresh.p50.Milliseconds(), fresh.commits, o.steadyFor)
+	}
+	r.note("Preload: %.0f rows/s. Peak RSS with the queries included: %d MiB.", m.preloadRate, m.tarn.PeakRSS(t)>>20)
+	return churn.rate
+}
+
+func measurePeers(t harness.T, o options, tarnRate float64, r *report) {
+	if !o.has("duckdb") && !o.has("deltars") {
+		return
+	}
+	job := newPeerJob(t, o)
+	for _, peer := range []struct {
+		part, name string
+		factor     float64
+	}{{"duckdb", "DuckDB delete and insert", 2}, {"deltars", "delta-rs MERGE", 10}} {
+		if !o.has(peer.part) {
+			continue
+		}
+		result := job.run(t, peer.part)
+		paced := result.Paced
+		if tarnRate > 0 {
+			r.atLeast("Events/s", tarnRate, peer.factor, paced.rate(), peer.name)
+		}
+		r.note("%s: %.0f events/s over %d events, in %d commits %.1f s apart.", peer.name, paced.rate(), paced.Events, paced.Commits, paced.Seconds/float64(paced.Commits))
+		if rest := result.Rest; rest.Events > 0 {
+			r.note("  With no commit interval to keep: %.0f events/s, the other %d events in one commit of %.1f s.", rest.rate(), rest.Events, rest.Seconds)
+		}
+	}
+	r.note("Spark and Hudi Streamer are not run.")
+}
+
+func measureMonth(r *report) {
+	const test = "TestSimulatedMonth"
+	log.Print("running ", test)
+	cmd := harness.Command("go", "test", "-tags", "gms_pure_go", "-count=1", "-v", "-run", "^"+test+"$", "./storage/table")
+	cmd.Dir = harness.Checkout()
+	cmd.Env = append(os.Environ(), "TARN_SOAK=1")
+	out, err := cmd.CombinedOutput()
+	log.Printf("%s", out)
+	r.add("A simulated month", "size, log and files level off; opens in 1 s", "see "+test+" above", "", err == nil && strings.Contains(string(out), "--- PASS: "+test))
+}
