@@ -24,7 +24,7 @@ lint:
 
 interop: build
 	$(INSTALL) postgres kafka debezium kernel conda python
-	go test -tags $(TAGS),interop -count=1 -timeout 20m -v $(TESTFLAGS) ./tests/interop
+	go test -tags $(TAGS),interop -count=1 -timeout 20m -v ./tests/interop $(TESTFLAGS)
 
 soak: build
 	$(INSTALL) postgres kafka debezium kernel conda python
