@@ -102,15 +102,17 @@ func (w *Writer) commitCut(ctx context.Context, operation string, cut *cut) erro
 }
 
 // rewriteUnfitFiles rewrites the sealed files that may not be committed as they are: those
-// with a column since widened and, under copy-on-write, those with deleted rows.
+// from before a column was widened and, under copy-on-write, those with deleted rows.
 func (w *Writer) rewriteUnfitFiles(ctx context.Context) (*Snapshot, error) {
 	for {
 		sealed, err := w.sealedSnapshot()
 		if err != nil {
 			return nil, err
 		}
+		widens := widened(w.table.Committed().Schema, sealed.Schema)
 		at := slices.IndexFunc(sealed.Parts, func(p Part) bool {
-			return p.segment.narrowerThan(sealed.Schema) || (p.dead != nil && copiesOnWrite(sealed.Properties))
+			outdated := p.segment.schema != sealed.Schema && (widens || widened(p.segment.schema, sealed.Schema))
+			return outdated || (p.dead != nil && copiesOnWrite(sealed.Properties))
 		})
 		if at < 0 {
 			return sealed, nil

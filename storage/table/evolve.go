@@ -63,7 +63,7 @@ func (w *Writer) Evolve(_ context.Context, fields []batch.Field, key []string) (
 		return nil, fmt.Errorf("the key cannot change from (%s) to (%s) while the table has rows",
 			strings.Join(w.schema.KeyNames(), ", "), strings.Join(next.KeyNames(), ", "))
 	}
-	if !sameKey || slices.ContainsFunc(next.Key, func(at int) bool { return next.Fields[at].Type != w.schema.Fields[at].Type }) {
+	if !sameKey || keyTypesDiffer(w.schema, next) {
 		w.dropKeys()
 	}
 	if w.buffer != nil {
@@ -107,15 +107,19 @@ func evolved(schema *batch.Schema, fields []batch.Field, key []string) (*batch.S
 	return next, nil
 }
 
-// narrowerThan reports whether a file holds some column in a type that has since been widened.
-func (s *segment) narrowerThan(schema *batch.Schema) bool {
-	if s.schema == schema {
+// widened reports whether a later schema has widened a column that files can hold.
+func widened(earlier, later *batch.Schema) bool {
+	if earlier == later {
 		return false
 	}
-	for at, field := range s.schema.Fields {
-		if field.Type.Kind != batch.Unknown && field.Type != schema.Fields[at].Type {
+	for at, field := range earlier.Fields {
+		if field.Type.Kind != batch.Unknown && field.Type != later.Fields[at].Type {
 			return true
 		}
 	}
 	return false
+}
+
+func keyTypesDiffer(earlier, later *batch.Schema) bool {
+	return slices.ContainsFunc(earlier.Key, func(at int) bool { return earlier.Fields[at].Type != later.Fields[at].Type })
 }

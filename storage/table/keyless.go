@@ -84,13 +84,11 @@ func (a *applier) deleteEqual(row int, whole []byte, equals map[string][]locatio
 	return a.refuse(row, unmatchedKey(whole, a.countUnmatched(whole)), "the table has no key and no row equal to this old row")
 }
 
-// appendRow adds a row, unless its delete came first by another lane and is waiting as a reject.
+// appendRow adds a row, unless a delete of an equal one came first by another lane and is
+// waiting as a reject. Equal rows cannot be told apart, so only their count has to be right.
 func (a *applier) appendRow(row int, whole []byte, equals map[string][]location) error {
-	if waiting := a.countUnmatched(whole); waiting > 0 {
-		key := unmatchedKey(whole, waiting-1)
-		if _, deleted, _ := a.ledgers.rejects.get(key); laterByAnotherLane(deleted, a.rows.Order(row)) {
-			return a.ledgers.rejects.retire(key, a.millis)
-		}
+	if waiting := a.countUnmatched(whole); waiting > 0 && a.change.Rank != Arrival {
+		return a.ledgers.rejects.retire(unmatchedKey(whole, waiting-1), a.millis)
 	}
 	place := a.accept(row)
 	if found, wanted := equals[string(whole)]; wanted {

@@ -197,7 +197,7 @@ func (w *Writer) repoint(ctx context.Context, keys *keyIndex, r *rewrite) {
 			encodeKeys(encoded, chunk, schema.Key)
 			w.table.mu.Lock()
 			defer w.table.mu.Unlock()
-			if w.keys != keys || output.keyTypesDiffer(w.schema) {
+			if w.keys != keys || keyTypesDiffer(schema, w.schema) {
 				return errIndexReplaced
 			}
 			for i := range encoded.Len() {
@@ -224,12 +224,3 @@ func (w *Writer) repoint(ctx context.Context, keys *keyIndex, r *rewrite) {
 }
 
 var errIndexReplaced = errors.New("the key index was replaced")
-
-func (s *segment) keyTypesDiffer(schema *batch.Schema) bool {
-	for _, at := range s.schema.Key {
-		if s.schema.Fields[at].Type != schema.Fields[at].Type {
-			return true
-		}
-	}
-	return false
-}
