@@ -1,0 +1,74 @@
+package pipeline
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"tarn/storage/table"
+)
+
+const checkpointVersion = 1
+
+// checkpoint is what a feed commits with its rows, as docs/pipelines.md describes it.
+type checkpoint struct {
+	Version int    `json:"version"`
+	Type    string `json:"type"`
+	Stream  string `json:"stream"`
+	// Position is the source's own checkpoint.
+	Position json.RawMessage `json:"position"`
+
+	Lanes   int    `json:"lanes"`
+	KeyForm uint64 `json:"key_form,omitempty,string"`
+	// Crossed is set while a key's changes may be in more than one lane. QuietSince is when
+	// the table first caught up after the last sign of that.
+	Crossed    bool      `json:"crossed,omitempty"`
+	QuietSince time.Time `json:"quiet_since,omitzero"`
+
+	Untyped bool `json:"untyped,omitempty"`
+}
+
+func parseCheckpoint(text []byte) (checkpoint, error) {
+	var c checkpoint
+	if err := json.Unmarshal(text, &c); err != nil {
+		return c, fmt.Errorf("its checkpoint cannot be read: %w", err)
+	}
+	if c.Version != checkpointVersion {
+		return c, fmt.Errorf("its checkpoint has format version %d, and this tarn reads version %d", c.Version, checkpointVersion)
+	}
+	return c, nil
+}
+
+// evidence is what a run of records shows about the lanes of keys.
+type evidence struct {
+	lanes    int
+	keyForm  uint64 // zero if no record had a key
+	strayed  bool
+	caughtUp bool
+}
+
+// rank takes in the evidence of a run of records, and says how the table must order them.
+func (c *checkpoint) rank(e evidence, now time.Time, horizon time.Duration) table.Rank {
+	moved := e.strayed || c.Lanes != 0 && c.Lanes != e.lanes || c.KeyForm != 0 && e.keyForm != 0 && c.KeyForm != e.keyForm
+	c.Lanes = e.lanes
+	if e.keyForm != 0 {
+		c.KeyForm = e.keyForm
+	}
+	if e.lanes == 1 {
+		return table.Arrival
+	}
+	if moved {
+		c.Crossed, c.QuietSince = true, time.Time{}
+	}
+	if !c.Crossed {
+		return table.Lanes
+	}
+	switch {
+	case !e.caughtUp:
+	case c.QuietSince.IsZero():
+		c.QuietSince = now.UTC()
+	case now.Sub(c.QuietSince) > horizon:
+		c.Crossed, c.QuietSince = false, time.Time{}
+	}
+	return table.CrossLanes
+}

@@ -1,0 +1,101 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"sync"
+)
+
+// starts remembers in the catalog where start = 'latest' put each stream, since one that
+// has had no row has no table to keep a checkpoint. A stream that appeared later has no
+// entry and is read whole, as all its records came after the pipeline did.
+type starts struct {
+	mu     sync.Mutex
+	stored storedStarts
+}
+
+type storedStarts struct {
+	// Selection is the options under which the streams were chosen.
+	Selection string                     `json:"selection"`
+	Positions map[string]json.RawMessage `json:"positions"`
+}
+
+// selection changes when a stream that exists already may come to start at its end.
+func (r *routes) selection() string {
+	if !r.any(func(s *settings) bool { return s.latest }) {
+		return ""
+	}
+	exceptions := map[string]bool{}
+	for name, s := range r.overrides {
+		if s.latest != r.defaults.latest {
+			exceptions[name] = s.latest
+		}
+	}
+	return fmt.Sprint(r.def.Connection, r.include, r.exclude, r.defaults.latest, exceptions)
+}
+
+// loadStarts reads the remembered starts, and adds those of streams that are newly chosen.
+func (r *runner) loadStarts(ctx context.Context, chosen map[string]bool) error {
+	r.starts.mu.Lock()
+	defer r.starts.mu.Unlock()
+	var old storedStarts
+	if text := r.catalog.PipelineState(r.def.Name); len(text) > 0 {
+		if err := json.Unmarshal(text, &old); err != nil {
+			return fmt.Errorf("reading the pipeline's starting positions: %w", err)
+		}
+	}
+	next := storedStarts{Selection: r.routes.selection(), Positions: map[string]json.RawMessage{}}
+	if old.Selection == next.Selection {
+		r.starts.stored = old
+		return nil
+	}
+	var missing []string
+	for name := range chosen {
+		if _, s := r.routes.route(name); !s.latest {
+			continue
+		}
+		if position := old.Positions[name]; position != nil {
+			next.Positions[name] = position
+		} else {
+			missing = append(missing, name)
+		}
+	}
+	return r.storeEnds(ctx, next, missing)
+}
+
+// renewStart moves a stream's remembered start to its end.
+func (r *runner) renewStart(name string) error {
+	r.starts.mu.Lock()
+	defer r.starts.mu.Unlock()
+	next := storedStarts{Selection: r.starts.stored.Selection, Positions: map[string]json.RawMessage{}}
+	maps.Copy(next.Positions, r.starts.stored.Positions)
+	delete(next.Positions, name)
+	return r.storeEnds(r.ctx, next, []string{name})
+}
+
+func (r *runner) storeEnds(ctx context.Context, next storedStarts, names []string) error {
+	ends, err := r.source.Ends(ctx, names)
+	if err != nil {
+		return err
+	}
+	for name, end := range ends {
+		next.Positions[name] = end
+	}
+	text, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if err := r.catalog.SetPipelineState(ctx, r.def.Name, text); err != nil {
+		return fmt.Errorf("storing the pipeline's starting positions: %w", err)
+	}
+	r.starts.stored = next
+	return nil
+}
+
+func (r *runner) startOf(name string) []byte {
+	r.starts.mu.Lock()
+	defer r.starts.mu.Unlock()
+	return r.starts.stored.Positions[name]
+}

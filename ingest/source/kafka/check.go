@@ -1,0 +1,188 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tarn/ingest/source"
+)
+
+// inspection is a lane as it stood when its check began, and what its leader answered.
+type inspection struct {
+	lane   *lane
+	key    partitionKey
+	leader leader
+	at     position
+	placed bool
+
+	start, end int64
+	epochEnd   int64 // where the epoch of the last record read ends, or -1
+	atTime     int64 // the first offset at the stream's starting time, or -1
+	err        error
+}
+
+// checkLoop admits lanes to fetching: when they are new, have a new leader, or met a fault.
+func (r *reader) checkLoop() {
+	for r.await(r.needCheck) {
+		if err := source.Contain(r.checkLanes); err != nil {
+			r.needCheck.send()
+			r.pause(retryPause, nil)
+		}
+	}
+}
+
+func (r *reader) checkLanes() error {
+	r.mu.Lock()
+	outdated := r.outdated
+	r.outdated = false
+	r.mu.Unlock()
+	if outdated {
+		// The pause keeps a fault that checks do not see, such as a refused read, from spinning.
+		r.pause(retryPause, nil)
+		_, _ = r.refresh(r.ctx) // Discover reports its faults, and the old leaders may still do
+	}
+	inspections := r.beginInspections()
+	r.inspect(inspections)
+	return r.conclude(inspections)
+}
+
+func (r *reader) beginInspections() []*inspection {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	inspections := make([]*inspection, 0, len(r.unchecked))
+	for l := range r.unchecked {
+		inspections = append(inspections, &inspection{
+			lane: l, key: l.key(), leader: l.leader, at: l.fetched, placed: l.stream.placed, epochEnd: -1, atTime: -1,
+		})
+	}
+	slices.SortFunc(inspections, func(a, b *inspection) int { return cmp.Compare(a.key.partition, b.key.partition) })
+	return inspections
+}
+
+func (l *lane) key() partitionKey { return partitionKey{l.stream.name, l.partition} }
+
+func (r *reader) inspect(inspections []*inspection) {
+	var starts, ends, epochs, times []question
+	for _, in := range inspections {
+		starts = append(starts, question{in.key, in.leader, atLogStart})
+		ends = append(ends, question{in.key, in.leader, atLogEnd})
+		if in.at.Epoch != noEpoch && in.at.Epoch < in.leader.epoch {
+			epochs = append(epochs, question{in.key, in.leader, int64(in.at.Epoch)})
+		}
+		if since := in.lane.stream.since; !in.placed && !since.IsZero() {
+			times = append(times, question{in.key, in.leader, max(since.UnixMilli(), 0)})
+		}
+	}
+	// The end is asked for before the time, so that a record that comes between them is not skipped.
+	endAnswers := r.listOffsets(r.ctx, ends, readUncommitted)
+	timeAnswers := r.listOffsets(r.ctx, times, readUncommitted)
+	startAnswers := r.listOffsets(r.ctx, starts, readUncommitted)
+	epochAnswers := r.listEpochEnds(r.ctx, epochs)
+	for _, in := range inspections {
+		take := func(from answers, into *int64) {
+			if a, asked := from[in.key]; asked {
+				*into, in.err = a.offset, cmp.Or(in.err, a.err)
+			}
+		}
+		take(endAnswers, &in.end)
+		take(timeAnswers, &in.atTime)
+		take(startAnswers, &in.start)
+		take(epochAnswers, &in.epochEnd)
+	}
+}
+
+// conclude acts on inspections, and returns a fault if any lane must be tried again.
+func (r *reader) conclude(inspections []*inspection) (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	passed := map[*stream][]*inspection{}
+	for _, in := range inspections {
+		l := in.lane
+		switch {
+		case l.stream.failure != nil || l.leader != in.leader: // overtaken
+		case in.err != nil:
+			l.trouble, err, r.outdated = in.err, in.err, true
+		default:
+			passed[l.stream] = append(passed[l.stream], in)
+		}
+	}
+	for s, inspections := range passed {
+		s.admit(inspections)
+	}
+	return err
+}
+
+// admit starts fetching the inspected lanes, unless any of them shows a gap.
+func (s *stream) admit(inspections []*inspection) {
+	if !s.placed {
+		if len(inspections) < len(s.lanes) {
+			return // a starting checkpoint covers every partition
+		}
+		s.place(inspections)
+	}
+	for _, in := range inspections {
+		if err := in.expiry(); err != nil {
+			s.fail(err)
+			return
+		}
+		if s.lost = in.lostTail(); s.lost != "" {
+			s.fail(errors.New(s.lost))
+			return
+		}
+	}
+	for _, in := range inspections {
+		l := in.lane
+		l.end = in.end
+		delete(s.reader.unchecked, l)
+		l.fetcher = s.reader.fetcherOf(l.leader.broker)
+		l.fetcher.add(l)
+	}
+	s.wake()
+}
+
+// place gives the lanes of a stream that has no checkpoint their starting offsets.
+func (s *stream) place(inspections []*inspection) {
+	for _, in := range inspections {
+		switch {
+		case s.since.IsZero():
+			in.at.Offset = in.start
+			if in.start > 0 && s.note == "" {
+				s.note = fmt.Sprintf("the oldest records of topic %s were gone before it was first read (partition %d began at offset %d), so rows may be missing",
+					s.name, in.key.partition, in.start)
+			}
+		case in.atTime >= 0:
+			in.at.Offset = max(in.atTime, in.start)
+		default:
+			in.at.Offset = in.end
+		}
+		in.end = max(in.end, in.at.Offset)
+		in.lane.applied, in.lane.fetched = in.at, in.at
+	}
+	s.placed = true
+}
+
+func (in *inspection) expiry() error {
+	if in.at.Offset >= in.start {
+		return nil
+	}
+	return fmt.Errorf("gap in topic %s partition %d: offsets %d to %d expired before they were read (the log now starts at %d)",
+		in.key.topic, in.key.partition, in.at.Offset, in.start-1, in.start)
+}
+
+// lostTail describes how the log lacks records that were read from it, if it does.
+func (in *inspection) lostTail() string {
+	var how string
+	switch {
+	case in.at.Offset > in.end:
+		how = fmt.Sprintf("offset %d is past the end of the log, which is %d", in.at.Offset, in.end)
+	case in.epochEnd >= in.start && in.epochEnd < in.at.Offset:
+		how = fmt.Sprintf("offsets %d to %d were replaced after they were read", in.epochEnd, in.at.Offset-1)
+	case in.leader.epoch != noEpoch && in.at.Epoch > in.leader.epoch:
+		how = fmt.Sprintf("offset %d was read in leader epoch %d, and the log is back at epoch %d", in.at.Offset-1, in.at.Epoch, in.leader.epoch)
+	default:
+		return ""
+	}
+	return fmt.Sprintf("gap in topic %s partition %d: the broker lost records: %s", in.key.topic, in.key.partition, how)
+}

@@ -1,0 +1,120 @@
+// Package source defines how a pipeline reads: a source holds named streams, and a
+// stream yields records and checkpoints. Each kind of source is a package below it.
+package source
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"tarn/ingest/format"
+	"tarn/storage/memory"
+)
+
+// Driver is one type of connection.
+type Driver struct {
+	// Options names what a connection takes, Secrets those of them that are never
+	// shown, and Unsupported those that are refused by name.
+	Options, Secrets, Unsupported []string
+	// Selector is the pipeline option whose globs choose streams, such as "topics".
+	Selector string
+	// Noun is what messages call a stream, such as "topic".
+	Noun string
+	// Check validates a connection's options and tries it. Its error holds no secret.
+	Check func(ctx context.Context, options map[string]string) error
+	// Open returns a source without waiting for its peer. Buffers count against the budget.
+	Open func(options map[string]string, budget *memory.Budget) (Source, error)
+}
+
+// Source is one pipeline's client. It is safe for concurrent use.
+type Source interface {
+	// Discover names the streams that exist now, and brings open ones up to date with them.
+	Discover(ctx context.Context) ([]string, error)
+	// Ends returns, for each named stream that Discover last found, the checkpoint
+	// after all that it holds now.
+	Ends(ctx context.Context, names []string) (map[string][]byte, error)
+	// Open starts reading a discovered stream in the background. A name is open once at a time.
+	Open(request Request) (Stream, error)
+	// Close ends all background work. Streams must be closed first.
+	Close()
+}
+
+// Request says what to read and from where.
+type Request struct {
+	Name string
+	// Checkpoint is JSON from Stream.Checkpoint or Source.Ends. Without one,
+	// reading starts at the time Since, or at the oldest record if that is zero.
+	Checkpoint []byte
+	Since      time.Time
+	// Wake is called when the stream's methods may have a new answer. It must neither
+	// block nor call the source.
+	Wake func()
+}
+
+// Stream is the records of one table, in lanes that each keep their own order. No method
+// blocks. A stream never seeks: to read from elsewhere, close it and open another.
+type Stream interface {
+	// Next returns the next chunk of any lane that is not held, or nil if none is ready.
+	// An error means that the stream cannot go on without skipping records.
+	Next() (Chunk, error)
+	// Hold stops a lane's chunks, and its fetching, until it is called with false.
+	Hold(lane uint16, held bool)
+	// Checkpoint returns, as JSON, the place after all that chunks were advanced over.
+	// It is nil until the starting place is known.
+	Checkpoint() []byte
+	// Reached reports whether every lane that is not held has advanced to a checkpoint from Ends.
+	Reached(end []byte) bool
+	// Before reports whether a record comes before a checkpoint from Ends.
+	Before(record format.Record, end []byte) bool
+	// Status describes the stream now, even once it is closed.
+	Status() Status
+	// Position names a record for people.
+	Position(record format.Record) string
+	// Close drops what is buffered. Chunks must be released first.
+	Close()
+}
+
+// Status describes a stream.
+type Status struct {
+	Lanes int
+	// CaughtUp reports that no record is known to be waiting.
+	CaughtUp bool
+	// Trouble is the fault that reading is being retried after, if any.
+	Trouble error
+	// Note is something that the user should know and that stops nothing.
+	Note string
+}
+
+// Chunk is up to a few thousand consecutive records of one lane. Different chunks may be
+// unpacked at once, but those of a lane are advanced over in order.
+type Chunk interface {
+	Lane() uint16
+	// Records unpacks the chunk, once. There may be none, where the lane held only
+	// the source's own markers. They are valid until Release.
+	Records() ([]format.Record, error)
+	// Strayed reports, after Records, that one is not in the lane where its key belongs now.
+	Strayed() bool
+	// Advance moves the stream's checkpoint past the first count records.
+	Advance(count int)
+	// Release frees the chunk's memory.
+	Release()
+}
+
+// Panic is a panic that Contain caught.
+type Panic struct {
+	Value any
+	Stack []byte
+}
+
+func (p *Panic) Error() string { return fmt.Sprintf("internal error: %v", p.Value) }
+
+// Contain runs work and returns its panic as a *Panic, since one process serves every table.
+func Contain(work func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &Panic{Value: value, Stack: debug.Stack()}
+		}
+	}()
+	return work()
+}
