@@ -1,0 +1,195 @@
+// Command tarn is a lakehouse server, a demo of it, and a small SQL client.
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"tarn/server"
+	"tarn/server/client"
+	"tarn/server/demo"
+	"tarn/server/login"
+)
+
+// Secrets have no flags, which other users could read in the process list.
+const (
+	rootPasswordVariable = "TARN_ROOT_PASSWORD"
+	keyVariable          = "TARN_KEY"
+)
+
+func main() {
+	var commands struct {
+		Serve   serveCommand   `cmd:"" help:"Run the server."`
+		SQL     sqlCommand     `cmd:"" name:"sql" help:"Run SQL on a server."`
+		Demo    demoCommand    `cmd:"" help:"Run a server on a temporary lake, fed by a made-up sportsbook."`
+		Version versionCommand `cmd:"" help:"Print the version."`
+	}
+	command := kong.Parse(&commands, kong.Name("tarn"),
+		kong.Description("A lakehouse in one process: mirrors change streams into Delta tables, and answers MySQL clients."))
+	command.FatalIfErrorf(command.Run())
+}
+
+// processFlags are shared by the commands that run a server.
+type processFlags struct {
+	MySQL  string      `name:"mysql" env:"TARN_MYSQL" default:"127.0.0.1:3306" help:"Address for MySQL clients."`
+	HTTP   string      `name:"http" env:"TARN_HTTP" default:"127.0.0.1:8080" help:"Address for health checks and profiles."`
+	Memory server.Size `env:"TARN_MEMORY" placeholder:"SIZE" help:"Memory of the whole process, such as 4GB. By default, half of the machine's."`
+}
+
+// run starts a server with these flags, calls started, and serves until a signal cancels ctx.
+func (f processFlags) run(ctx context.Context, config server.Config, started func(*server.Server)) (err error) {
+	config.MySQL, config.HTTP, config.Memory, config.Logins = f.MySQL, f.HTTP, int64(f.Memory), login.UserFolder()
+	if config.Memory == 0 {
+		if config.Memory, err = server.DefaultMemory(); err != nil {
+			return err
+		}
+	}
+	debug.SetMemoryLimit(server.GoMemoryLimit(config.Memory))
+	s, err := server.Start(ctx, config)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil // asked to stop while starting
+		}
+		return err
+	}
+	started(s)
+	select {
+	case <-ctx.Done():
+	case err = <-s.Failed():
+	}
+	config.Logger.Info("stopping")
+	ctx, cancel := context.WithTimeout(context.Background(), server.ShutdownTimeout)
+	defer cancel()
+	return errors.Join(err, s.Close(ctx))
+}
+
+// untilSignal ends at the first of the signals. A second one has its usual effect.
+func untilSignal(signals ...os.Signal) context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}
+
+func newLogger(level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+}
+
+type serveCommand struct {
+	Lake      string       `env:"TARN_LAKE" default:"./lake" help:"A folder or s3://bucket/prefix for the tables and the catalog."`
+	State     string       `env:"TARN_STATE" placeholder:"DIR" help:"A folder for caches, safe to delete. By default, under the user's cache folder."`
+	Process   processFlags `embed:""`
+	CacheSize server.Size  `env:"TARN_CACHE_SIZE" default:"10GB" help:"Disk space for local copies of an S3 lake's files."`
+	TLSCert   string       `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" help:"A PEM certificate for both listeners."`
+	TLSKey    string       `name:"tls-key" env:"TARN_TLS_KEY" placeholder:"FILE" help:"The certificate's private key."`
+}
+
+func (serveCommand) Help() string {
+	return "A lake's first start creates root with $" + rootPasswordVariable + ", and credentials are sealed with $" + keyVariable +
+		". Either is generated if unset, and saved in the user's configuration folder."
+}
+
+func (c serveCommand) Run() error {
+	return c.Process.run(untilSignal(os.Interrupt, syscall.SIGTERM), server.Config{
+		Lake: c.Lake, State: c.State, CacheSize: int64(c.CacheSize), TLSCert: c.TLSCert, TLSKey: c.TLSKey,
+		RootPassword: os.Getenv(rootPasswordVariable), Key: os.Getenv(keyVariable), Logger: newLogger(slog.LevelInfo),
+	}, func(*server.Server) {})
+}
+
+type demoCommand struct {
+	Process processFlags `embed:""`
+}
+
+func (c demoCommand) Run() (err error) {
+	// SIGHUP too, so that closing the terminal removes the lake.
+	ctx := untilSignal(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	folder, err := os.MkdirTemp("", "tarn-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	sportsbook, err := demo.Start(ctx)
+	if err != nil {
+		return err
+	}
+	defer sportsbook.Close()
+
+	// With both secrets given, none is saved among those of real lakes.
+	config := server.Config{
+		Lake: filepath.Join(folder, "lake"), State: filepath.Join(folder, "state"), Demo: true, Setup: sportsbook.Statements(),
+		RootPassword: cmp.Or(os.Getenv(rootPasswordVariable), rand.Text()), Key: rand.Text(), Logger: newLogger(slog.LevelWarn),
+	}
+	return c.Process.run(ctx, config, func(s *server.Server) { printWelcome(s.Login(), sportsbook.Suggestions()) })
+}
+
+func printWelcome(l login.Login, suggestions []string) {
+	if os.Getenv(rootPasswordVariable) != "" {
+		l.Password = "YOUR_PASSWORD"
+	}
+	sql := os.Args[0] + " sql"
+	if running, _ := login.UserFolder().Running(); len(running) == 0 || running[0].Address != l.Address {
+		sql += " --url " + l.URL()
+	}
+	host, port, _ := net.SplitHostPort(l.Address)
+	fmt.Printf("tarn is mirroring a made-up sportsbook from Kafka into Delta tables under %s.\n\n", l.Lake)
+	fmt.Printf("Connect from another terminal, with either of:\n\n  %s\n  mysql -h %s -P %s -u %s -p%s\n\nThen try:\n\n", sql, host, port, l.User, l.Password)
+	for _, suggestion := range suggestions {
+		fmt.Printf("  %s;\n", suggestion)
+	}
+	fmt.Println("\nCtrl-C stops the demo and removes its lake.")
+}
+
+type sqlCommand struct {
+	Execute string `short:"e" placeholder:"SQL" help:"Statements to run, instead of those from standard input."`
+	URL     string `name:"url" env:"TARN_URL" help:"The server, as mysql://user:password@host:3306/database. By default, the one running on this machine."`
+}
+
+func (c sqlCommand) Run() (err error) {
+	if c.URL == "" {
+		if c.URL, err = localURL(); err != nil {
+			return fmt.Errorf("%w; or give --url mysql://user:password@host:3306", err)
+		}
+	}
+	return client.Run(context.Background(), c.URL, c.Execute, os.Stdin, os.Stdout)
+}
+
+func localURL() (string, error) {
+	running, err := login.UserFolder().Running()
+	if err != nil {
+		return "", err
+	}
+	if len(running) == 0 {
+		return "", errors.New("no server of yours is running on this machine: start `tarn serve` or `tarn demo`")
+	}
+	l := running[0]
+	if len(running) > 1 {
+		fmt.Fprintf(os.Stderr, "tarn: %d servers are running; using %s, which serves %s\n", len(running), l.Address, l.Lake)
+	}
+	if l.Password = cmp.Or(os.Getenv(rootPasswordVariable), l.Password); l.Password == "" {
+		return "", fmt.Errorf("root's password for %s is not saved: set %s", l.Address, rootPasswordVariable)
+	}
+	return l.URL(), nil
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	version := "(unknown)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = info.Main.Version
+	}
+	_, err := fmt.Printf("tarn %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}

@@ -1,0 +1,37 @@
+package server
+
+import "fmt"
+
+// The shares of --memory, in percent. They overlap: write buffers count
+// in the budget and in Go's heap, whereas key indexes and DuckDB are outside that heap.
+const (
+	budgetShare = 50 // key indexes and write buffers
+	duckDBShare = 25
+	goHeapShare = 55 // a soft limit, near which the collector works harder
+
+	minMemory = 128 << 20
+)
+
+type memoryShares struct{ budget, duckDB int64 }
+
+func share(total, percent int64) int64 { return total / 100 * percent }
+
+func shareMemory(total int64) (memoryShares, error) {
+	if total < minMemory {
+		return memoryShares{}, fmt.Errorf("--memory must be at least %dMB", minMemory>>20)
+	}
+	return memoryShares{budget: share(total, budgetShare), duckDB: share(total, duckDBShare)}, nil
+}
+
+// GoMemoryLimit returns the Go runtime's share of total. That limit is the process's, so the caller sets it.
+func GoMemoryLimit(total int64) int64 { return share(total, goHeapShare) }
+
+// DefaultMemory returns half of the machine's memory, which leaves room
+// for the page cache, or 80% of a container's limit if that is less.
+func DefaultMemory() (int64, error) {
+	machine, container, err := memoryLimits()
+	if err != nil {
+		return 0, fmt.Errorf("measure the machine's memory (or give --memory): %w", err)
+	}
+	return max(minMemory, min(share(machine, 50), share(container, 80))), nil
+}

@@ -1,0 +1,88 @@
+package sqlfuncs
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"tarn/catalog"
+	"tarn/ingest/pipeline"
+	"tarn/storage/batch"
+)
+
+type createConnection struct {
+	mode       createMode
+	connection catalog.Connection
+}
+
+func (s createConnection) String() string {
+	return s.print(optionChanges{set: s.connection.Options}.print(hideAll))
+}
+
+func (s createConnection) print(options string) string {
+	return s.mode.print(connectionObject, s.connection.Name) + " TYPE " + quoteName(s.connection.Type) + withClause(options)
+}
+
+func (s createConnection) run(ctx context.Context, f *funcs) (*batch.Batch, error) {
+	return nil, f.define(ctx, func() error {
+		// One that the key does not open can still be replaced.
+		old, lookup := f.Catalog.Connection(s.connection.Name)
+		if ok, err := s.mode.proceeds(connectionObject, s.connection.Name, lookup); !ok {
+			return err
+		}
+		return f.putConnection(ctx, s.connection, old)
+	})
+}
+
+type alterConnection struct {
+	target
+	options optionChanges
+}
+
+func (s alterConnection) String() string {
+	return "ALTER " + s.target.String() + " SET (" + s.options.print(hideAll) + ")"
+}
+
+func (s alterConnection) run(ctx context.Context, f *funcs) (*batch.Batch, error) {
+	return nil, f.define(ctx, func() error {
+		old, err := f.Catalog.Connection(s.name)
+		if err != nil {
+			return s.excuse(err)
+		}
+		changed := old
+		changed.Options = s.options.applyTo(old.Options)
+		return f.putConnection(ctx, changed, old)
+	})
+}
+
+// putConnection tries a connection and stores it. A masked secret, as SHOW CREATE prints it, keeps the old value.
+func (f *funcs) putConnection(ctx context.Context, connection, old catalog.Connection) error {
+	connection.Options = maps.Clone(connection.Options)
+	for name, value := range connection.Options {
+		if value != mask || !pipeline.IsSecret(name) {
+			continue
+		}
+		secret, ok := old.Options[name]
+		if !ok {
+			return fmt.Errorf("the value of %s is the mask that SHOW prints: give the secret itself", quoteName(name))
+		}
+		connection.Options[name] = secret
+	}
+	if err := pipeline.CheckConnection(ctx, connection); err != nil {
+		return err
+	}
+	return f.Catalog.PutConnection(ctx, connection)
+}
+
+type showConnections struct{}
+
+func (showConnections) String() string { return "SHOW CONNECTIONS" }
+
+func (showConnections) run(_ context.Context, f *funcs) (*batch.Batch, error) {
+	result := newRows(text("name"), text("type"), text("options"), text("error"))
+	for _, name := range f.Catalog.Connections() {
+		connection, err := f.Catalog.Connection(name)
+		result.add(name, connection.Type, printChecked(connection.Options), err)
+	}
+	return result.Batch, nil
+}

@@ -1,0 +1,117 @@
+package sqlfuncs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"tarn/catalog"
+	"tarn/catalog/query"
+	"tarn/storage/batch"
+	"tarn/storage/table"
+)
+
+// maxRejectBytes bounds tarn.rejects, which is built in memory for each query.
+const maxRejectBytes = 1 << 30
+
+func (f *funcs) registerSystemTables(engine *query.Engine) {
+	engine.RegisterSystemTable("tables", newTableRows().Schema, f.tableRows)
+	engine.RegisterSystemTable("pipelines", newPipelineRows().Schema, f.pipelineRows)
+	engine.RegisterSystemTable("pipeline_tables", newPipelineTableRows().Schema, f.pipelineTableRows)
+	engine.RegisterSystemTable("rejects", newRejectRows().Schema, f.rejectRows)
+	engine.RegisterSystemTable("jobs", newJobRows().Schema, f.jobRows)
+}
+
+func newTableRows() rows {
+	return newRows(text("table_schema"), text("table_name"), text("location"), number("version"), number("row_count"),
+		number("files"), number("bytes"), moment("committed_at"), text("pipeline"), text("source"), text("error"))
+}
+
+// tableRows lists a table that cannot be read too, with the cause in place of its figures.
+func (f *funcs) tableRows(ctx context.Context) (*batch.Batch, error) {
+	result, defs := newTableRows(), f.Catalog.AllTables()
+	summaries, errs := f.Catalog.Summaries(ctx, defs)
+	for i, def := range defs {
+		switch s, location := summaries[i], f.Lake.URL(def.Root); {
+		case errs[i] == nil:
+			result.add(def.Database, def.Name, location, s.Version, s.Rows, s.Files, s.Bytes, s.Time, def.Pipeline, def.Source, nil)
+		case !errors.Is(errs[i], catalog.ErrNotFound):
+			result.add(def.Database, def.Name, location, nil, nil, nil, nil, nil, def.Pipeline, def.Source, errs[i])
+		}
+	}
+	return result.Batch, ctx.Err()
+}
+
+func newPipelineRows() rows {
+	return newRows(text("name"), text("state"), number("tables"), number("restarts"), text("last_error"), text("note"))
+}
+
+func (f *funcs) pipelineRows(context.Context) (*batch.Batch, error) {
+	result := newPipelineRows()
+	for _, s := range f.Pipelines.Status() {
+		result.add(s.Name, s.State, len(s.Tables), s.Restarts, s.LastError, s.Note)
+	}
+	return result.Batch, nil
+}
+
+func newPipelineTableRows() rows {
+	return newRows(text("pipeline"), text("table_schema"), text("table_name"), text("source"), text("state"), text("reason"))
+}
+
+func (f *funcs) pipelineTableRows(context.Context) (*batch.Batch, error) {
+	result := newPipelineTableRows()
+	for _, s := range f.Pipelines.Status() {
+		for _, t := range s.Tables {
+			result.add(s.Name, t.Database, t.Table, t.Source, t.State, t.Reason)
+		}
+	}
+	return result.Batch, nil
+}
+
+func newRejectRows() rows {
+	return newRows(text("pipeline"), text("table_schema"), text("table_name"), text("position"), text("cause"),
+		binary("payload"), moment("rejected_at"))
+}
+
+func (f *funcs) rejectRows(ctx context.Context) (*batch.Batch, error) {
+	result, defs := newRejectRows(), f.Catalog.AllTables()
+	summaries, errs := f.Catalog.Summaries(ctx, defs)
+	for i, def := range defs {
+		var rejects []table.Reject
+		err := errs[i]
+		if summaries[i].OpenRejects {
+			rejects, err = f.rejectsOf(ctx, def)
+		}
+		if err != nil && !errors.Is(err, catalog.ErrNotFound) {
+			return nil, fmt.Errorf("read the rejects of %s: %w", def.FullName(), err)
+		}
+		for _, r := range rejects {
+			if result.add(r.Pipeline, def.Database, def.Name, r.Position, r.Cause, r.Payload, r.At).Size() > maxRejectBytes {
+				return nil, fmt.Errorf("tarn.rejects holds more than %d bytes, reached at %s", maxRejectBytes, def.FullName())
+			}
+		}
+	}
+	return result.Batch, nil
+}
+
+func (f *funcs) rejectsOf(ctx context.Context, def catalog.Table) ([]table.Reject, error) {
+	snapshots, release, err := f.Catalog.Pin(ctx, def)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return snapshots[0].Rejects(ctx)
+}
+
+func newJobRows() rows {
+	return newRows(number("id"), text("kind"), text("target"), text("state"), number("attempt"),
+		moment("started_at"), moment("finished_at"), text("detail"), text("error"))
+}
+
+func (f *funcs) jobRows(context.Context) (*batch.Batch, error) {
+	result := newJobRows()
+	for _, r := range f.Jobs.History() {
+		result.add(r.ID, r.Kind, r.Target, r.State, r.Attempt, r.Started, r.Finished, r.Detail, r.Error)
+	}
+	return result.Batch, nil
+}
