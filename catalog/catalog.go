@@ -28,6 +28,9 @@ var (
 	ErrWrongKey = errors.New("is sealed with another key")
 )
 
+// ErrUnsettled is wrapped by the error of a change that may or may not be in the lake. Refresh settles it.
+var ErrUnsettled = errors.New("the change may still take effect")
+
 // Config is what a catalog and its tables need. Every field is required.
 type Config struct {
 	Files  *blob.Files
@@ -96,6 +99,11 @@ func Open(ctx context.Context, config Config) (*Catalog, error) {
 func (c *Catalog) Close(ctx context.Context) {
 	c.log.close()
 	c.closeTables(ctx)
+}
+
+// Refresh waits for the changes under way, and takes in any that are in the lake but not yet in memory.
+func (c *Catalog) Refresh(ctx context.Context) error {
+	return c.log.update(ctx, func(*state) ([]change, error) { return nil, nil })
 }
 
 // ID identifies the lake, wherever it is moved.

@@ -80,7 +80,7 @@ func (j *journal) close() {
 	j.writer.Wait()
 }
 
-// update commits an edit, together with any others that wait. If ctx ends first, it may still be committed.
+// update commits an edit, together with any others that wait.
 func (j *journal) update(ctx context.Context, e edit) error {
 	done := make(chan error, 1)
 	j.mu.Lock()
@@ -99,7 +99,7 @@ func (j *journal) update(ctx context.Context, e edit) error {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		return ctx.Err()
+		return fmt.Errorf("%w (%w)", ctx.Err(), ErrUnsettled)
 	}
 }
 
@@ -197,7 +197,7 @@ func (j *journal) commit(ctx context.Context, group []request) ([]error, error) 
 			j.current.Store(draft)
 			return refusals, nil
 		case !errors.Is(err, blob.ErrExists):
-			return nil, fmt.Errorf("write the catalog (the change may still take effect): %w", err)
+			return nil, fmt.Errorf("write the catalog: %w (%w)", err, ErrUnsettled)
 		}
 	}
 	return nil, errors.New("write the catalog: another server keeps changing it")

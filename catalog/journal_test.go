@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -70,12 +71,31 @@ func TestUnknownOutcomeIsSettledByTheNextCommit(t *testing.T) {
 		l.inject(func(op, _ string) blobtest.Fault {
 			return map[string]blobtest.Fault{"create": fault, "get": blobtest.FailBefore}[op]
 		})
-		require.ErrorContains(t, c.CreateDatabase(t.Context(), "a"), "may still take effect")
+		require.ErrorIs(t, c.CreateDatabase(t.Context(), "a"), catalog.ErrUnsettled)
 		l.inject(nil)
 		require.NoError(t, c.CreateDatabase(t.Context(), "b"))
 		require.Equal(t, want, c.Databases())
 		require.Equal(t, want, l.open().Databases())
 	}
+}
+
+func TestRefreshFindsAChangeWhoseCallerLeft(t *testing.T) {
+	l := newLake(t)
+	c := l.open()
+	ctx, cancel := context.WithCancel(t.Context())
+	left := make(chan struct{})
+	l.inject(func(op, _ string) blobtest.Fault {
+		if op == "create" {
+			cancel()
+			<-left
+		}
+		return blobtest.None
+	})
+	err := c.CreateDatabase(ctx, "a")
+	close(left)
+	require.ErrorIs(t, err, catalog.ErrUnsettled)
+	require.NoError(t, c.Refresh(t.Context()))
+	require.Equal(t, []string{"a"}, c.Databases())
 }
 
 func TestUnreadableJournalsAreRefusedByName(t *testing.T) {

@@ -156,9 +156,9 @@ func (p *parser) alter() statement {
 	case p.at(actionPause), p.at(actionResume):
 		s.action = strings.ToUpper(p.next())
 	case p.accept("RESYNC"):
-		p.fail("RESYNC is not supported: drop the table to read its topic again")
+		p.fail("RESYNC is not supported: to read a topic again, PAUSE its table, DROP TABLE and RESUME")
 	case p.accept("SKIP GAP"):
-		p.fail("SKIP GAP is not supported: drop the table to read its topic again")
+		p.fail("SKIP GAP is not supported: to read a topic again, PAUSE its table, DROP TABLE and RESUME")
 	default:
 		p.expected("SET, PAUSE or RESUME")
 	}

@@ -1,6 +1,7 @@
 package sqlfuncs
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -82,16 +83,23 @@ func TestErrorsNeverEchoASecret(t *testing.T) {
 func TestAnyPipelineRoundTrips(t *testing.T) {
 	words := rapid.SampledFrom([]string{"if", "not", "for", "with", "table", "1e5", "0x1", "x", "b", "_utf8", "true", "a`b", `\%`, "enforced", "version"})
 	name := rapid.OneOf(rapid.StringN(1, 8, -1), words)
-	rapid.Check(t, func(t *rapid.T) {
+	statements := rapid.Custom(func(t *rapid.T) createPipeline {
 		options := map[string]string{"topics": rapid.OneOf(rapid.String(), words).Draw(t, "value")}
-		want := createPipeline{def: catalog.Pipeline{
+		return createPipeline{def: catalog.Pipeline{
 			Name: name.Draw(t, "name"), Connection: name.Draw(t, "connection"), Into: name.Draw(t, "into"), Options: options,
 			Tables: map[string]catalog.PipelineTable{strings.ToLower(name.Draw(t, "table")): {Options: options}},
 		}}
-		got, err := parse(want.String())
-		require.NoError(t, err, want.String())
-		require.Equal(t, want, got)
 	})
+	seeds := 2000
+	if os.Getenv("TARN_SOAK") == "1" {
+		seeds = 500_000
+	}
+	for seed := range seeds {
+		want := statements.Example(seed)
+		got, err := parse(want.String())
+		require.NoError(t, err, "seed %d: %s", seed, want)
+		require.Equal(t, want, got, "seed %d", seed)
+	}
 }
 
 func TestParseTableName(t *testing.T) {

@@ -4,6 +4,8 @@ package sqlfuncs
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -71,9 +73,20 @@ func (f *funcs) define(ctx context.Context, change func() error) error {
 		defer f.defining.Release(1)
 		return change()
 	}()
+	if errors.Is(err, catalog.ErrUnsettled) {
+		f.Jobs.Schedule(jobs.Job{Key: "settle", Kind: "settle", Target: "catalog", Run: f.settle}, time.Time{})
+	}
 	if err != nil {
 		return err
 	}
 	// The change is committed, so it must take effect even if the client has gone.
 	return f.Pipelines.Reconcile(context.WithoutCancel(ctx))
+}
+
+// settle applies a change that reached the lake although its statement failed or was killed.
+func (f *funcs) settle(ctx context.Context) (string, error) {
+	if err := f.Catalog.Refresh(ctx); err != nil {
+		return "", err
+	}
+	return "", f.Pipelines.Reconcile(ctx)
 }

@@ -47,7 +47,9 @@ func (p *parser) at(want string) bool {
 	if len(want) == 1 {
 		return p.kind == int(want[0])
 	}
-	return p.atWord() && strings.EqualFold(p.text, want)
+	// The kind tells the keyword IF from the name `if`.
+	kind, _ := sqlparser.NewStringTokenizer(want).Scan()
+	return p.kind == kind && strings.EqualFold(p.text, want)
 }
 
 // accept consumes a phrase if the token is its first word.
