@@ -16,7 +16,11 @@ import (
 const MaxValue = 1<<48 - 2
 
 // Shards grow one at a time, which bounds both the pause and the extra memory of growing.
-const shardCount = 16
+const (
+	shardsPerClass = 16
+	// Shards is the number of parts that Rewrite can be given.
+	Shards = classCount * shardsPerClass
+)
 
 // A key's length decides how it is held.
 const (
@@ -31,7 +35,7 @@ const (
 type Index struct {
 	space   space
 	seed    uint64
-	classes [classCount]*[shardCount]shard
+	classes [classCount]*[shardsPerClass]shard
 	count   int
 	warmth  byte // keeps Warm's loads from being optimised away
 }
@@ -76,7 +80,7 @@ func (x *Index) prepare(key []byte, p *probe) *shard {
 	if x.classes[class] == nil {
 		x.classes[class] = newShards(class, x.seed)
 	}
-	return &x.classes[class][hash%shardCount]
+	return &x.classes[class][hash%shardsPerClass]
 }
 
 // Len returns the number of keys.
@@ -92,14 +96,17 @@ func (x *Index) Bytes() (total int64) {
 // Warm starts loading the slots of the next count keys. Done for a few hundred keys
 // ahead of their use, the cache misses overlap instead of being paid one by one.
 func (x *Index) Warm(count int, key func(i int) []byte) {
-	var homes [64]*byte
-	for start := 0; start < count; start += len(homes) {
+	const keysAtOnce, cacheLine = 32, 64
+	var homes [2 * keysAtOnce]*byte
+	for start := 0; start < count; start += keysAtOnce {
 		found := 0
-		for i := start; i < min(start+len(homes), count); i++ {
+		for i := start; i < min(start+keysAtOnce, count); i++ {
 			var p probe
 			if s := x.prepare(key(i), &p); s.capacity > 0 {
-				homes[found] = &s.slots.bytes[s.home(p.hash)*s.width]
-				found++
+				// A search seldom ends in the cache line where it starts.
+				home, bytes := s.home(p.hash)*s.width, s.slots.bytes
+				homes[found], homes[found+1] = &bytes[home], &bytes[min(home+cacheLine, len(bytes)-1)]
+				found += 2
 			}
 		}
 		var sum byte
@@ -133,12 +140,19 @@ func (x *Index) Put(key []byte, value uint64) (old uint64, found bool, err error
 	return 0, false, nil
 }
 
-// Update replaces a key's value with what change returns. It does nothing for an absent key.
-func (x *Index) Update(key []byte, change func(old uint64) uint64) {
-	var p probe
-	s := x.prepare(key, &p)
-	if at, stored := s.find(&p); stored != 0 {
-		s.setValue(at, change(stored-1)+1)
+// Rewrite replaces each value of one shard with what change returns. A key never changes shard.
+func (x *Index) Rewrite(shard int, change func(old uint64) uint64) {
+	shards := x.classes[shard/shardsPerClass]
+	if shards == nil {
+		return
+	}
+	s := &shards[shard%shardsPerClass]
+	for at := range s.capacity {
+		if stored := valueOf(s.slot(at)); stored != 0 {
+			if changed := change(stored-1) + 1; changed != stored {
+				s.setValue(at, changed)
+			}
+		}
 	}
 }
 
@@ -161,7 +175,7 @@ func (x *Index) Close() {
 		x.space.free(s.slots)
 		x.space.free(s.keys)
 	})
-	x.classes, x.count = [classCount]*[shardCount]shard{}, 0
+	x.classes, x.count = [classCount]*[shardsPerClass]shard{}, 0
 }
 
 func (x *Index) eachShard(visit func(*shard)) {

@@ -74,3 +74,20 @@ func TestBytesPerKeyStayWithinTheTargetAtEverySize(t *testing.T) {
 		require.LessOrEqual(t, worst, limit, name)
 	}
 }
+
+func TestRewriteVisitsEveryValueOnce(t *testing.T) {
+	x := New(memory.NewBudget(1<<30), t.TempDir())
+	defer x.Close()
+	text := keyShapes["text of any length"]
+	for n := range uint64(5000) {
+		_, _, err := x.Put(text(n), n)
+		require.NoError(t, err)
+	}
+	for shard := range Shards {
+		x.Rewrite(shard, func(old uint64) uint64 { return old + 7 })
+	}
+	for n := range uint64(5000) {
+		value, _ := x.Get(text(n))
+		require.Equal(t, n+7, value)
+	}
+}

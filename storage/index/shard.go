@@ -28,12 +28,12 @@ type shard struct {
 	keysEnd, keysLive int
 }
 
-func newShards(class int, seed uint64) *[shardCount]shard {
+func newShards(class int, seed uint64) *[shardsPerClass]shard {
 	width := 8 + valueBytes
 	if class == wide {
 		width += 8
 	}
-	shards := new([shardCount]shard)
+	shards := new([shardsPerClass]shard)
 	for i := range shards {
 		shards[i] = shard{class: class, width: width, seed: seed}
 	}
@@ -84,22 +84,28 @@ func (s *shard) find(p *probe) (at int, stored uint64) {
 	if s.capacity == 0 {
 		return 0, 0
 	}
-	for at = s.home(p.hash); ; at = s.next(at) {
-		slot := s.slot(at)
-		if stored = valueOf(slot); stored == 0 {
-			return at, 0
-		}
-		first := binary.LittleEndian.Uint64(slot)
-		if s.class != long {
-			if first == p.first && (s.class == narrow || binary.LittleEndian.Uint64(slot[8:]) == p.second) {
-				return at, stored
-			}
-		} else if uint32(first>>32) == p.hash {
-			if key, _ := s.longKey(slot); bytes.Equal(key, p.key) {
+	// The first word rules out nearly every slot: all of it, or for a long key its hash.
+	want, compared := p.first, uint64(math.MaxUint64)
+	if s.class == long {
+		want, compared = uint64(p.hash)<<32, math.MaxUint32<<32
+	}
+	slots, width := s.slots.bytes, s.width
+	for at = s.home(p.hash); ; at = 0 {
+		for rest := slots[at*width:]; len(rest) > 0; rest, at = rest[width:], at+1 {
+			stored = valueOf(rest[:width])
+			if stored == 0 || (binary.LittleEndian.Uint64(rest)&compared == want && (s.class == narrow || s.restMatches(rest, p))) {
 				return at, stored
 			}
 		}
 	}
+}
+
+func (s *shard) restMatches(slot []byte, p *probe) bool {
+	if s.class == wide {
+		return binary.LittleEndian.Uint64(slot[8:]) == p.second
+	}
+	key, _ := s.longKey(slot)
+	return bytes.Equal(key, p.key)
 }
 
 func (s *shard) insert(space *space, p *probe, at int, stored uint64) error {

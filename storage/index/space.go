@@ -42,7 +42,7 @@ func (s *space) allocate(size int, onDisk bool) (region, error) {
 	if err != nil {
 		return region{}, fmt.Errorf("allocating a key index: %w", err)
 	}
-	preferHugePages(bytes)
+	prefault(bytes)
 	s.budget.Take(int64(size))
 	return region{bytes: bytes, mapped: true}, nil
 }

@@ -4,6 +4,6 @@ package index
 
 import "os"
 
-func preferHugePages([]byte) {}
+func prefault([]byte) {}
 
 func reserveBlocks(file *os.File, size int) error { return file.Truncate(int64(size)) }

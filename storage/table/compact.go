@@ -146,13 +146,12 @@ func (t *Table) compactOnce(ctx context.Context, choose func(*Snapshot) []Part, 
 	if err := r.run(ctx, w, pinned[0]); err != nil {
 		return nil, err
 	}
-	keys, err := w.commitCompaction(ctx, r)
-	if errors.Is(err, errCompactionOvertaken) {
+	if err := w.commitCompaction(ctx, r); errors.Is(err, errCompactionOvertaken) {
 		return []*segment{}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	w.repoint(ctx, keys, r)
+	w.repoint()
 	done.FilesIn, done.FilesOut = done.FilesIn+len(r.inputs), done.FilesOut+len(r.outputs)
 	for _, output := range r.outputs {
 		done.Rows, done.Bytes = done.Rows+output.file.Stats.Rows, done.Bytes+output.file.Size
@@ -160,11 +159,11 @@ func (t *Table) compactOnce(ctx context.Context, choose func(*Snapshot) []Part, 
 	return r.outputs, nil
 }
 
-// commitCompaction commits a rewrite alone, and returns the key index to repoint.
-func (w *Writer) commitCompaction(ctx context.Context, r *rewrite) (keys *keyIndex, err error) {
+// commitCompaction commits a rewrite alone.
+func (w *Writer) commitCompaction(ctx context.Context, r *rewrite) (err error) {
 	t := w.table
 	if err := t.turn.take(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	defer t.turn.give()
 	t.mu.Lock()
@@ -173,17 +172,14 @@ func (w *Writer) commitCompaction(ctx context.Context, r *rewrite) (keys *keyInd
 	}
 	t.mu.Unlock()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	next := r.carry(t.Committed())
 	// Cancelling now would leave the outcome unknown, and cost the writer its uncommitted rows.
 	state, err := t.writeLog(context.WithoutCancel(ctx), next, delta.Commit{Operation: "OPTIMIZE"})
 	if err != nil {
-		return nil, w.abort(err)
+		return w.abort(err)
 	}
-	w.land(next.at(state, next.runs), state, func() {
-		w.install(r)
-		keys = w.keys
-	})
-	return keys, nil
+	w.land(next.at(state, next.runs), state, func() { w.install(r) })
+	return nil
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"errors"
+	"runtime"
 
 	"tarn/storage/batch"
 	"tarn/storage/index"
@@ -11,6 +12,9 @@ import (
 const (
 	// An index value is a segment's id and a row in it.
 	rowBits = 24
+	rowMask = 1<<rowBits - 1
+	// Entries may go through moves until a sixth of the rows, or this many segments, have one.
+	forwardedShare, maxForwarded = 6, 1024
 	// Ids are not reused, so that a stale entry can never name another row. The index
 	// is rebuilt instead, about every three months of commits ten seconds apart.
 	maxSegmentIDs = 1 << 20
@@ -32,6 +36,9 @@ type keyIndex struct {
 	searched int
 	// stale counts entries whose rows were deleted without their keys being known.
 	stale int
+	// forwarded are the rewritten segments that entries still name.
+	forwarded     []*segment
+	forwardedRows int
 }
 
 func (k *keyIndex) register(s *segment) {
@@ -39,8 +46,12 @@ func (k *keyIndex) register(s *segment) {
 	k.segments = append(k.segments, s)
 }
 
+func (k *keyIndex) holds(s *segment) bool {
+	return int(s.id) < len(k.segments) && k.segments[s.id] == s
+}
+
 func (k *keyIndex) forget(s *segment) {
-	if int(s.id) < len(k.segments) && k.segments[s.id] == s {
+	if k.holds(s) {
 		k.segments[s.id] = nil
 	}
 }
@@ -52,7 +63,7 @@ func (k *keyIndex) follow(packed uint64, found bool) (location, bool) {
 	if !found || k.segments[packed>>rowBits] == nil {
 		return location{}, false
 	}
-	return location{k.segments[packed>>rowBits], uint32(packed & (1<<rowBits - 1))}.follow()
+	return location{k.segments[packed>>rowBits], uint32(packed & rowMask)}.follow()
 }
 
 func (k *keyIndex) find(key []byte) (location, bool) { return k.follow(k.Get(key)) }
@@ -179,48 +190,42 @@ func (w *Writer) searchKeys(ctx context.Context, rows *batch.Batch, keys *batch.
 	return nil
 }
 
-// repoint moves the entries of rewritten rows to their new files, a chunk at a time so that
-// changes go on meanwhile. Until then a lookup follows the move. keys is the index that was
-// in use when the rewrite was installed.
-func (w *Writer) repoint(ctx context.Context, keys *keyIndex, r *rewrite) {
-	if keys == nil {
-		return
-	}
-	var err error
-	encoded := newKeys()
-	for _, output := range r.outputs {
-		schema := output.schema
-		if len(schema.Key) == 0 {
-			continue
-		}
-		err = errors.Join(err, scan{schema: schema, columns: schema.Key}.run(ctx, output, func(chunk *batch.Batch, first uint32) error {
-			encodeKeys(encoded, chunk, schema.Key)
-			w.table.mu.Lock()
-			defer w.table.mu.Unlock()
-			if w.keys != keys || keyTypesDiffer(schema, w.schema) {
-				return errIndexReplaced
-			}
-			for i := range encoded.Len() {
-				keys.warm(encoded, i)
-				if now, alive := (location{output, first + uint32(i)}).follow(); alive {
-					keys.Update(encoded.Bytes(i), func(uint64) uint64 { return now.packed() })
-				}
-			}
-			return nil
-		}))
-	}
-	w.table.mu.Lock()
-	defer w.table.mu.Unlock()
-	if w.keys != keys {
-		return
-	}
-	if err != nil {
-		w.dropKeys() // it is only a cache, and the next change reports a file that cannot be read
-		return
-	}
-	for _, input := range r.inputs {
-		keys.forget(input.segment)
+// forward notes that a segment's entries now lead to their rows through a move.
+func (k *keyIndex) forward(s *segment) {
+	if k.holds(s) {
+		k.forwarded, k.forwardedRows = append(k.forwarded, s), k.forwardedRows+len(s.moved.to)
 	}
 }
 
-var errIndexReplaced = errors.New("the key index was replaced")
+// repoint makes entries name their rows directly again, once enough of them are forwarded
+// to pay for one pass over the index. It locks a shard at a time, so changes go on meanwhile.
+func (w *Writer) repoint() {
+	mu := &w.table.mu
+	mu.Lock()
+	defer mu.Unlock()
+	keys := w.keys
+	if keys == nil || (keys.forwardedRows < keys.Len()/forwardedShare && len(keys.forwarded) < maxForwarded) {
+		return
+	}
+	done := keys.forwarded
+	keys.forwarded, keys.forwardedRows = nil, 0
+	for shard := range index.Shards {
+		keys.Rewrite(shard, func(packed uint64) uint64 {
+			if s := keys.segments[packed>>rowBits]; s != nil && s.moved != nil {
+				if now, kept := (location{s, uint32(packed & rowMask)}).current(); kept {
+					return now.packed()
+				}
+			}
+			return packed
+		})
+		mu.Unlock()
+		runtime.Gosched()
+		mu.Lock()
+		if w.keys != keys {
+			return
+		}
+	}
+	for _, s := range done {
+		keys.forget(s)
+	}
+}

@@ -212,7 +212,11 @@ func (m *move) carry(before, now []uint64, dead [][]uint64) {
 func (w *Writer) install(r *rewrite) {
 	working := r.carry(w.view())
 	for i, input := range r.inputs {
-		input.segment.moved = r.moves[i]
+		s := input.segment
+		s.moved, s.rows, s.dead, s.lanes = r.moves[i], nil, deadRows{}, nil
+		if w.keys != nil {
+			w.keys.forward(s)
+		}
 	}
 	w.segments = slices.DeleteFunc(w.segments, func(s *segment) bool { return s.moved != nil })
 	for _, output := range r.outputs {
@@ -245,8 +249,7 @@ func (w *Writer) rewriteUncommitted(ctx context.Context, base *Snapshot, parts [
 		return err
 	}
 	w.install(r)
-	keys := w.keys
 	w.table.mu.Unlock()
-	w.repoint(ctx, keys, r)
+	w.repoint()
 	return nil
 }

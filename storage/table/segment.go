@@ -73,15 +73,20 @@ type location struct {
 	row     uint32
 }
 
-// follow returns where a row is now, after any rewrites, if it is still alive.
-func (l location) follow() (location, bool) {
+// current returns where a row is after any rewrites, unless one left it out.
+func (l location) current() (now location, kept bool) {
 	for l.segment.moved != nil {
-		var kept bool
 		if l, kept = l.segment.moved.destination(l.row); !kept {
 			return location{}, false
 		}
 	}
-	return l, !l.segment.dropped && !l.segment.dead.has(l.row)
+	return l, !l.segment.dropped
+}
+
+// follow returns where a row is now, if it is still alive.
+func (l location) follow() (location, bool) {
+	now, kept := l.current()
+	return now, kept && !now.segment.dead.has(now.row)
 }
 
 func (l location) kill() { l.segment.dead.add(l.row) }
