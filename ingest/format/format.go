@@ -57,6 +57,8 @@ type Decoded struct {
 	// KeyForm is a stable hash of how the consumed records' keys are serialised, or zero if
 	// none had a key. A run ends where it changes, since keys may then have changed lanes.
 	KeyForm uint64
+	// Scattered reports that a record's key is not the table's, so changes to one row may come on several lanes.
+	Scattered bool
 }
 
 // Decoder decodes records for any table, from one goroutine at a time.

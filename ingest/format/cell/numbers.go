@@ -188,8 +188,8 @@ func (t *Target) exact(n number) error {
 	return nil
 }
 
-// Float appends a float of 32 or 64 bits.
-func (t *Target) Float(value float64, size int) error {
+// Real appends a float of 32 or 64 bits.
+func (t *Target) Real(value float64, size int) error {
 	finite := !math.IsNaN(value) && !math.IsInf(value, 0)
 	var buffer [32]byte
 	switch {

@@ -120,13 +120,13 @@ func (t *Target) Text(text []byte) error {
 		return t.parseTime(text)
 	}
 	if value, ok := NonFinite(text); ok {
-		return t.Float(value, 64)
+		return t.Real(value, 64)
 	}
 	return t.Number(text)
 }
 
-// Bytes appends a binary value.
-func (t *Target) Bytes(value []byte) error {
+// Binary appends bytes.
+func (t *Target) Binary(value []byte) error {
 	switch kind := t.Type.Kind; {
 	case kind == batch.JSON:
 		return t.endQuoted(base64.StdEncoding.AppendEncode(t.startQuoted(), value))

@@ -55,6 +55,7 @@ func (d *decoder) apply() error {
 	case (e.keyLayout != nil && e.keyLayout.unfit) || (e.valueLayout != nil && e.valueLayout.unfit):
 		return errTableMustChange
 	}
+	d.out.Scattered = d.out.Scattered || (e.relation != sameKey && !t.keyless())
 	switch e.op {
 	case opTombstone:
 		return d.tombstone()
@@ -110,7 +111,17 @@ func (d *decoder) tombstone() error {
 	if d.event.relation == otherKey {
 		return fmt.Errorf("the tombstone does not follow its delete, and its key lacks the table's (%s)", strings.Join(d.table.schema.KeyNames(), ", "))
 	}
+	if d.keyStays() {
+		return nil
+	}
 	return d.remove(batch.Delete, d.keyLayout(), d.key)
+}
+
+// keyStays reports whether the message's key is changing in columns outside the table's
+// only. The `c` then replaces the row, and may already have done so from another lane.
+func (d *decoder) keyStays() bool {
+	_, _, r, _ := d.readKey(d.header(newKeyHeader), d.newKey)
+	return r >= widerKey && d.newKey.equal(d.key)
 }
 
 func (d *decoder) remove(op batch.Op, l *layout, key keyValues) error {
@@ -127,16 +138,17 @@ func (d *decoder) delete() (err error) {
 	case d.table.keyless():
 		err = d.removeWholeRow()
 	case e.relation < widerKey:
+		if d.header(newKeyHeader) != nil && e.source.low > 0 {
+			// The `c` has the same position and perhaps the same key, and must win from any lane.
+			e.source.low--
+		}
 		if err = d.checkOldKey(); err == nil {
 			err = d.remove(batch.Delete, d.rowLayout(), d.pickKey(e.before, d.oldKey))
 		}
 	case d.header(newKeyHeader) == nil:
 		err = d.remove(batch.Delete, d.keyLayout(), d.key)
-	default:
-		// If only the message's key is changing, the `c` replaces the row, perhaps from another lane.
-		if _, _, r, _ := d.readKey(d.header(newKeyHeader), d.newKey); r < widerKey || !d.newKey.equal(d.key) {
-			err = d.remove(batch.MoveOut, d.keyLayout(), d.key)
-		}
+	case !d.keyStays():
+		err = d.remove(batch.MoveOut, d.keyLayout(), d.key)
 	}
 	if err == nil {
 		d.markDelete()

@@ -15,20 +15,19 @@ import (
 type encoding uint8
 
 const (
-	asSent         encoding = iota // any JSON value; a column of numbers or times parses a string
-	asNumber                       // a number or a truth value, never a string
-	asFloat                        // a float of wire.size bits
-	asBytes                        // base64
-	asDecimal                      // base64 of the unscaled value at wire.scale, or a number
-	asScaled                       // {scale, value}, or else as sent
-	asAnyDecimal                   // any of a decimal's forms, for want of a schema
-	asJSON                         // JSON text in a string
-	asBits                         // base64 of wire.size bits, lowest first
-	asDate                         // days, ISO 8601 or calendar fields
-	asTime                         // a count of wire.perSecond, ISO 8601 or calendar fields
-	asTimestamp                    // the same
-	asAnyTimestamp                 // the same, but the count may be of milliseconds or microseconds
-	asZonedTime                    // ISO 8601 or calendar fields
+	asSent       encoding = iota // any JSON value; a column of numbers or times parses a string
+	asNumber                     // a number or a truth value, never a string
+	asFloat                      // a float of wire.size bits
+	asBytes                      // base64
+	asDecimal                    // base64 of the unscaled value at wire.scale, or a number
+	asScaled                     // {scale, value}, or else as sent
+	asAnyDecimal                 // any of a decimal's forms, for want of a schema
+	asJSON                       // JSON text in a string
+	asBits                       // base64 of wire.size bits, lowest first
+	asDate                       // days, ISO 8601 or calendar fields
+	asTime                       // a count of wire.perSecond, ISO 8601 or calendar fields
+	asTimestamp                  // the same
+	asZonedTime                  // ISO 8601 or calendar fields
 	asArray
 	asMap
 	asStruct
@@ -44,6 +43,8 @@ type wire struct {
 	// converts says that the value changes form inside JSON, as a date or a decimal does.
 	converts  bool
 	perSecond int64
+	// doubtful is the largest count that could be of milliseconds instead, if nothing gives the unit.
+	doubtful int64
 	// size is the width of a float or of a string of bits.
 	size int
 	// scale is that of a decimal's unscaled value, and shown its digits after the point as text.
@@ -220,9 +221,11 @@ func impliedBy(field batch.Field) *wire {
 	case kind == batch.Date:
 		w.encoding = asDate
 	case kind == batch.Time:
-		w.encoding = asTime
+		if w.encoding = asTime; field.Declared == "" {
+			w.doubtful = millisPerDay
+		}
 	case kind == batch.Timestamp && declared.Size == 0:
-		w.encoding = asAnyTimestamp
+		w.encoding, w.doubtful = asTimestamp, lastMillis
 	case kind == batch.Timestamp || kind == batch.TimestampTZ:
 		w.encoding = asTimestamp
 	case kind == batch.Decimal:

@@ -2,7 +2,6 @@ package debezium
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -39,10 +38,10 @@ type event struct {
 
 // source is where a change came from.
 type source struct {
-	position [16]byte
-	// known says that position is set.
-	known  bool
-	millis int64
+	// high and low are the halves of its position, if that is known.
+	high, low uint64
+	known     bool
+	millis    int64
 	// binlog says that the source is MySQL, whose old rows are always whole.
 	binlog bool
 }
@@ -199,7 +198,6 @@ func (d *decoder) readSource(s *jsonscan.Scanner) {
 		src.millis = millis
 	}
 	src.binlog = members[sourceFile].IsString()
-	var high, low uint64
 	switch {
 	case string(members[sourceSnapshot].Text) == "incremental":
 		// The connector has already placed these rows among the changes around them.
@@ -209,19 +207,17 @@ func (d *decoder) readSource(s *jsonscan.Scanner) {
 		number, digits := jsonscan.Digits(file[bytes.LastIndexByte(file, '.')+1:])
 		pos, ok := members[sourcePos].Int()
 		row, _ := members[sourceRow].Int()
-		high, low, src.known = number<<32|uint64(pos)>>32, uint64(pos)<<32|uint64(uint32(row)), ok && digits > 0
+		src.high, src.low, src.known = number<<32|uint64(pos)>>32, uint64(pos)<<32|uint64(uint32(row)), ok && digits > 0
 	default:
 		sequence := members[sourceSequence]
-		if high, low, src.known = parseSequence(sequence.Text); !src.known && sequence.Kind == jsonscan.Escaped {
-			high, low, src.known = parseSequence(sequence.Unescaped(&d.values.text))
+		if src.high, src.low, src.known = parseSequence(sequence.Text); !src.known && sequence.Kind == jsonscan.Escaped {
+			src.high, src.low, src.known = parseSequence(sequence.Unescaped(&d.values.text))
 		}
 		if !src.known {
 			lsn, ok := members[sourceLSN].Int()
-			high, low, src.known = uint64(lsn), uint64(lsn), ok
+			src.high, src.low, src.known = uint64(lsn), uint64(lsn), ok
 		}
 	}
-	binary.BigEndian.PutUint64(src.position[:], high)
-	binary.BigEndian.PutUint64(src.position[8:], low)
 }
 
 // parseSequence reads ["last commit","this change"], with its quotes escaped or not.

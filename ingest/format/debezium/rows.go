@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -99,9 +100,9 @@ func (d *decoder) dropRow() { d.rows.Truncate(len(d.rows.Ops)) }
 // endRow completes the next row.
 func (d *decoder) endRow(op batch.Op) {
 	src, orders := &d.event.source, &d.rows.Orders
-	position := src.position[:]
-	if !src.known {
-		position = nil
+	position := make([]byte, 0, 16)
+	if src.known {
+		position = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(position, src.high), src.low)
 	}
 	orders.Data = batch.AppendOrder(orders.Data, position, src.millis, d.records[d.at].Lane)
 	orders.EndBytes()

@@ -20,11 +20,14 @@ const (
 	minusInfiniteTimestamp = -9223372036832400000
 )
 
-// lastMillis ends the year 9999. A count beyond it, either way, is not of milliseconds.
-const lastMillis = 253_402_300_799_999
+// The largest counts of milliseconds: in a time of day, and up to the end of the year 9999.
+const (
+	millisPerDay = 86_400_000
+	lastMillis   = 253_402_300_799_999
+)
 
 var (
-	errMillisOrMicros = errors.New("it could be milliseconds or microseconds; turn on the converter's schemas, or declare the column DATETIME(3) or DATETIME(6)")
+	errMillisOrMicros = errors.New("it could be milliseconds or microseconds; turn on the converter's schemas, or declare the column's precision, as in DATETIME(3) or DATETIME(6)")
 	errCalendar       = errors.New("it is not a date or time in the calendar")
 )
 
@@ -37,6 +40,9 @@ func (v *values) temporal(w *wire, token jsonscan.Token, to *cell.Target) error 
 	if !ok || w.encoding == asZonedTime {
 		return cell.ErrKind
 	}
+	if count != 0 && count >= -w.doubtful && count <= w.doubtful {
+		return errMillisOrMicros
+	}
 	switch w.encoding {
 	case asDate:
 		if count == infiniteDate || count == infiniteDateOlder || count == minusInfiniteDate {
@@ -45,10 +51,6 @@ func (v *values) temporal(w *wire, token jsonscan.Token, to *cell.Target) error 
 		return to.Date(count)
 	case asTime:
 		return to.Time(cell.Split(count, w.perSecond))
-	case asAnyTimestamp:
-		if count != 0 && count >= -lastMillis && count <= lastMillis {
-			return errMillisOrMicros
-		}
 	}
 	switch count {
 	case infiniteTimestamp, math.MaxInt64, minusInfiniteTimestamp, math.MinInt64:

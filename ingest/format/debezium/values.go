@@ -45,7 +45,7 @@ func (v *values) convert(w *wire, token jsonscan.Token, to *cell.Target) error {
 		if err != nil {
 			return err
 		}
-		return to.Bytes(value)
+		return to.Binary(value)
 	case asDecimal:
 		if !token.IsNumber() {
 			return v.decimal(token, w.scale, w.shown, to)
@@ -64,7 +64,7 @@ func (v *values) convert(w *wire, token jsonscan.Token, to *cell.Target) error {
 		}
 	case asBits:
 		return v.bits(w, token, to)
-	case asDate, asTime, asTimestamp, asAnyTimestamp, asZonedTime:
+	case asDate, asTime, asTimestamp, asZonedTime:
 		if !token.IsString() {
 			return v.temporal(w, token, to)
 		}
@@ -90,7 +90,7 @@ func (v *values) nonFinite(token jsonscan.Token, to *cell.Target) error {
 	if !ok {
 		return cell.ErrKind
 	}
-	return to.Float(value, 64)
+	return to.Real(value, 64)
 }
 
 func (v *values) float(w *wire, token jsonscan.Token, to *cell.Target) error {
@@ -101,7 +101,7 @@ func (v *values) float(w *wire, token jsonscan.Token, to *cell.Target) error {
 	if err != nil {
 		return cell.ErrRange
 	}
-	return to.Float(value, w.size)
+	return to.Real(value, w.size)
 }
 
 func (v *values) base64(token jsonscan.Token) (value []byte, err error) {
@@ -192,7 +192,7 @@ func (v *values) bits(w *wire, token jsonscan.Token, to *cell.Target) error {
 		return err
 	}
 	if to.Type.Kind == batch.Binary {
-		return to.Bytes(value)
+		return to.Binary(value)
 	}
 	digits := v.text[:0]
 	for at := range 8 * len(value) {
