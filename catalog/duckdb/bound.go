@@ -1,0 +1,84 @@
+package duckdb
+
+import (
+	"bytes"
+	"math"
+
+	"tarn/storage/batch"
+)
+
+// Bound says that a statement needs only rows whose value in one column lies in a range, and so is not NULL.
+type Bound struct {
+	// Column is a position in the schema.
+	Column int
+	// Range has two cells of the column's type, the lowest and the highest value. NULL leaves an end open.
+	Range batch.Column
+}
+
+// key returns one end of the range as batch.Column.AppendKey encodes it, or nil if it is open.
+func (b Bound) key(end int) []byte {
+	if b.Range.States[end] != batch.Present {
+		return nil
+	}
+	return b.Range.AppendKey(nil, end)
+}
+
+// mayMatch reports whether a file with these statistics can hold a row within the bounds.
+func (s Scan) mayMatch(schema *batch.Schema, stats batch.Stats) bool {
+	for _, bound := range s.Bounds {
+		field := schema.Fields[bound.Column]
+		column, known := stats.Columns[field.ID]
+		if !known || !column.Bounds.Type.WidensTo(field.Type) {
+			continue
+		}
+		column.Bounds = column.Bounds.Widen(field.Type)
+		if column.Nulls == stats.Rows || !column.MayHold(bound.key(0), bound.key(1)) {
+			return false
+		}
+	}
+	return true
+}
+
+// filter keeps the rows whose cells are in the range, in place.
+func (b Bound) filter(column *batch.Column, rows []uint32) []uint32 {
+	kept := rows[:0]
+	if column.Type.InWords() && !column.Type.Kind.IsFloat() {
+		low, high := b.word(0, math.MinInt64), b.word(1, math.MaxInt64)
+		for _, row := range rows {
+			if word := column.Words[row]; word >= low && word <= high {
+				kept = append(kept, row)
+			}
+		}
+		return kept
+	}
+	// Text and bytes compare as they are. The other types need their key encoding.
+	raw := column.Type.Kind.IsText() || column.Type.Kind == batch.Binary
+	low, high := b.key(0), b.key(1)
+	hasLow, hasHigh := low != nil, high != nil
+	if raw {
+		low, high = b.Range.Bytes(0), b.Range.Bytes(1)
+	}
+	var cell, scratch []byte
+	for _, row := range rows {
+		if column.States[row] != batch.Present {
+			continue
+		}
+		if raw {
+			cell = column.Bytes(int(row))
+		} else {
+			scratch = column.AppendKey(scratch[:0], int(row))
+			cell = scratch
+		}
+		if (!hasLow || bytes.Compare(cell, low) >= 0) && (!hasHigh || bytes.Compare(cell, high) <= 0) {
+			kept = append(kept, row)
+		}
+	}
+	return kept
+}
+
+func (b Bound) word(end int, open int64) int64 {
+	if b.Range.States[end] != batch.Present {
+		return open
+	}
+	return b.Range.Words[end]
+}

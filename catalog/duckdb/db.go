@@ -1,0 +1,187 @@
+// Package duckdb runs tarn's SELECT statements in a locked-down, embedded DuckDB
+// over table snapshots and rows in memory.
+package duckdb
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/duckdb/duckdb-go/v2/mapping"
+
+	"tarn/storage/blob"
+)
+
+const idleConnectionsMax = 16
+
+// ErrClosed is returned by queries that start after Close.
+var ErrClosed = errors.New("the query engine is shut down")
+
+// Config is what a DB needs.
+type Config struct {
+	// Files is where data files come from. DuckDB can read nothing outside its root.
+	Files *blob.Files
+	// MemoryBytes bounds all queries together, and the cached Parquet metadata.
+	MemoryBytes int64
+	// SpillDir is the folder under which work that exceeds MemoryBytes goes to disk.
+	SpillDir string
+	// Setup holds statements to run before the configuration is locked.
+	Setup     []string
+	Functions []Function
+}
+
+// DB is one DuckDB instance. It holds no tables of its own.
+type DB struct {
+	files    *blob.Files
+	spillDir string
+	database mapping.Database
+
+	mu     sync.Mutex
+	idle   []mapping.Connection
+	closed bool
+	inUse  sync.WaitGroup
+}
+
+// Open starts an instance.
+func Open(config Config) (*DB, error) {
+	if err := os.MkdirAll(config.SpillDir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the spill folder: %w", err)
+	}
+	spillDir, err := os.MkdirTemp(config.SpillDir, "query-")
+	if err != nil {
+		return nil, fmt.Errorf("create the spill folder: %w", err)
+	}
+	db := &DB{files: config.Files, spillDir: spillDir}
+	if err := db.start(config); err != nil {
+		return nil, errors.Join(fmt.Errorf("start DuckDB: %w", err), db.Close())
+	}
+	return db, nil
+}
+
+func (db *DB) start(config Config) error {
+	if err := db.openDatabase(map[string]string{
+		"autoinstall_known_extensions": "false",
+		"autoload_known_extensions":    "false",
+		"allow_community_extensions":   "false",
+		"allow_persistent_secrets":     "false",
+		"memory_limit":                 fmt.Sprintf("%dB", config.MemoryBytes),
+		"temp_directory":               db.spillDir,
+	}); err != nil {
+		return err
+	}
+	connection, err := db.acquire()
+	if err != nil {
+		return err
+	}
+	defer db.release(connection)
+
+	if err := errors.Join(registerLiveFilter(connection), registerRows(connection)); err != nil {
+		return err
+	}
+	for _, function := range config.Functions {
+		if err := function.register(connection); err != nil {
+			return err
+		}
+	}
+	root := strings.TrimSuffix(config.Files.Root(), "/") + "/"
+	for _, statement := range slices.Concat(config.Setup, []string{
+		"SET GLOBAL parquet_metadata_cache = true",
+		"SET GLOBAL validate_external_file_cache = 'NO_VALIDATION'", // data files never change
+		fmt.Sprintf("SET GLOBAL allowed_directories = [%s, %s]", quoteText(root), quotePath(root)),
+		"SET GLOBAL enable_external_access = false",
+		"SET GLOBAL lock_configuration = true",
+	}) {
+		if err := execute(connection, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *DB) openDatabase(options map[string]string) error {
+	var config mapping.Config
+	defer mapping.DestroyConfig(&config)
+	if mapping.CreateConfig(&config) == mapping.StateError {
+		return errors.New("cannot create a configuration")
+	}
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		if mapping.SetConfig(config, name, options[name]) == mapping.StateError {
+			return fmt.Errorf("cannot set %s to %q", name, options[name])
+		}
+	}
+	var message string
+	if mapping.OpenExt(":memory:", &db.database, config, &message) == mapping.StateError {
+		return errors.New(message)
+	}
+	return nil
+}
+
+func execute(connection mapping.Connection, statement string) error {
+	var result mapping.Result
+	defer mapping.DestroyResult(&result)
+	if mapping.Query(connection, statement, &result) == mapping.StateError {
+		return resultError(&result)
+	}
+	return nil
+}
+
+// acquire never waits, because a client that reads slowly keeps its connection.
+func (db *DB) acquire() (mapping.Connection, error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	var connection mapping.Connection
+	if db.closed {
+		return connection, ErrClosed
+	}
+	if last := len(db.idle) - 1; last >= 0 {
+		connection, db.idle = db.idle[last], db.idle[:last]
+	} else if mapping.Connect(db.database, &connection) == mapping.StateError {
+		return connection, errors.New("cannot connect to DuckDB")
+	}
+	db.inUse.Add(1)
+	return connection, nil
+}
+
+func (db *DB) release(connection mapping.Connection) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	defer db.inUse.Done()
+	if len(db.idle) < idleConnectionsMax {
+		db.idle = append(db.idle, connection)
+	} else {
+		mapping.Disconnect(&connection)
+	}
+}
+
+// Close waits until every result is closed, then frees the instance and its spill files.
+func (db *DB) Close() error {
+	db.mu.Lock()
+	db.closed = true
+	db.mu.Unlock()
+	db.inUse.Wait()
+
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for i := range db.idle {
+		mapping.Disconnect(&db.idle[i])
+	}
+	db.idle = nil
+	mapping.Close(&db.database)
+	return os.RemoveAll(db.spillDir)
+}
+
+func quoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func quoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// quotePath also disarms the characters that DuckDB would expand as a glob.
+func quotePath(path string) string {
+	for _, special := range []string{"[", "*", "?"} {
+		path = strings.ReplaceAll(path, special, "["+special+"]")
+	}
+	return quoteText(path)
+}

@@ -1,0 +1,136 @@
+package duckdb
+
+import (
+	"context"
+	"io"
+	"runtime/cgo"
+	"slices"
+	"time"
+
+	bindings "github.com/duckdb/duckdb-go-bindings"
+	"github.com/duckdb/duckdb-go/v2/mapping"
+
+	"tarn/storage/batch"
+)
+
+// DuckDB forgets an interrupt that arrives between two of its calls, so it is repeated.
+const interruptInterval = 10 * time.Millisecond
+
+// Query is one statement: first its relations (Scan, Rows), then Start, then its rows.
+// It is for one goroutine, and must be closed.
+type Query struct {
+	db  *DB
+	ctx context.Context
+	// cleanups run in reverse, so DuckDB lets go of files and handles before they are freed.
+	cleanups []func()
+
+	result  *mapping.Result
+	readers []vectorReader
+	rows    *batch.Batch
+}
+
+// NewQuery returns a query that stops when ctx ends.
+func (db *DB) NewQuery(ctx context.Context) *Query { return &Query{db: db, ctx: ctx} }
+
+func (q *Query) onClose(cleanup func()) { q.cleanups = append(q.cleanups, cleanup) }
+
+// handle returns the number by which this query's SQL passes value to a callback.
+func (q *Query) handle(value any) uint64 {
+	handle := cgo.NewHandle(value)
+	q.onClose(handle.Delete)
+	return uint64(handle)
+}
+
+// Start begins to execute a SELECT.
+func (q *Query) Start(statement string) error {
+	connection, err := q.db.acquire()
+	if err != nil {
+		return err
+	}
+	q.onClose(func() { q.db.release(connection) })
+	q.onClose(interruptOnCancel(q.ctx, connection))
+
+	var prepared mapping.PreparedStatement
+	q.onClose(func() { mapping.DestroyPrepare(&prepared) })
+	if mapping.Prepare(connection, statement, &prepared) == mapping.StateError {
+		return q.failure(newError(mapping.PrepareError(prepared)))
+	}
+	q.result = new(mapping.Result)
+	q.onClose(func() { mapping.DestroyResult(q.result) })
+	//nolint:staticcheck // The call that replaces it holds the whole result in memory.
+	if bindings.ExecutePreparedStreaming(prepared, q.result) == mapping.StateError {
+		return q.failure(resultError(q.result))
+	}
+	return q.describe()
+}
+
+func interruptOnCancel(ctx context.Context, connection mapping.Connection) (stop func()) {
+	finished, exited := make(chan struct{}), make(chan struct{})
+	unregister := context.AfterFunc(ctx, func() {
+		defer close(exited)
+		for {
+			mapping.Interrupt(connection)
+			select {
+			case <-finished:
+				return
+			case <-time.After(interruptInterval):
+			}
+		}
+	})
+	return func() {
+		if !unregister() {
+			close(finished)
+			<-exited
+		}
+	}
+}
+
+func (q *Query) describe() error {
+	schema := &batch.Schema{}
+	for i := range mapping.ColumnCount(q.result) {
+		logical := mapping.ColumnLogicalType(q.result, i)
+		columnType, reader, err := readerOf(logical)
+		mapping.DestroyLogicalType(&logical)
+		if err != nil {
+			return err
+		}
+		q.readers = append(q.readers, reader)
+		schema.Fields = append(schema.Fields, batch.Field{Name: mapping.ColumnName(q.result, i), Type: columnType})
+	}
+	q.rows = batch.New(schema)
+	return nil
+}
+
+// Next returns the next rows, which are valid until the next call, or io.EOF after the last.
+func (q *Query) Next() (*batch.Batch, error) {
+	if q.ctx.Err() != nil {
+		return nil, context.Cause(q.ctx)
+	}
+	chunk := bindings.FetchChunk(*q.result)
+	if chunk.Ptr == nil {
+		if mapping.ResultError(q.result) != "" {
+			return nil, q.failure(resultError(q.result))
+		}
+		return nil, io.EOF
+	}
+	defer mapping.DestroyDataChunk(&chunk)
+	q.rows.Truncate(0)
+	readChunk(chunk, q.readers, q.rows.Columns)
+	return q.rows, nil
+}
+
+// failure prefers the reason for a cancellation to DuckDB's report of being interrupted.
+func (q *Query) failure(err error) error {
+	if q.ctx.Err() != nil {
+		return context.Cause(q.ctx)
+	}
+	return err
+}
+
+// Close stops the query and releases its files. It may be called again.
+func (q *Query) Close() {
+	for _, cleanup := range slices.Backward(q.cleanups) {
+		cleanup()
+	}
+	q.cleanups = nil
+}
