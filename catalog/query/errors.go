@@ -1,0 +1,191 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dolthub/go-mysql-server/sql"
+	"github.com/dolthub/vitess/go/mysql"
+	kinds "gopkg.in/src-d/go-errors.v1"
+
+	"tarn/catalog/duckdb"
+)
+
+// Error is a failure as MySQL clients know it. Sessions and results return no other kind, besides io.EOF.
+type Error struct {
+	Code uint16
+	// State is the five-character SQLSTATE.
+	State   string
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// MySQL's error codes.
+const (
+	codeDatabaseExists    = 1007
+	codeNoDatabaseToDrop  = 1008
+	codeDatabaseDenied    = 1044
+	codeAccessDenied      = 1045
+	codeNoDatabase        = 1046
+	codeUnknownDatabase   = 1049
+	codeTableExists       = 1050
+	codeNoTableToDrop     = 1051
+	codeAmbiguous         = 1052
+	codeUnknownColumn     = 1054
+	codeDuplicateColumn   = 1060
+	codeSyntax            = 1064
+	codeDuplicateAlias    = 1066
+	codeManyPrimaryKeys   = 1068
+	codeUnknownKeyColumn  = 1072
+	codeUnknownThread     = 1094
+	codeBadDatabaseName   = 1102
+	codeBadTableName      = 1103
+	codeUnknown           = 1105
+	codeTableDenied       = 1142
+	codeUnknownTable      = 1146
+	codePacketTooLarge    = 1153
+	codeUnknownVariable   = 1193
+	codeWrongArguments    = 1210
+	codePrivilegeNeeded   = 1227
+	codeGlobalVariable    = 1229
+	codeBadVariableValue  = 1231
+	codeUnsupported       = 1235
+	codeReadOnlyVariable  = 1238
+	codeOperandColumns    = 1241
+	codeSubqueryRows      = 1242
+	codeWrongValue        = 1292
+	codeUnknownRoutine    = 1305
+	codeInterrupted       = 1317
+	codeArgumentCount     = 1318
+	codeColumnListLength  = 1353
+	codeAccountFailed     = 1396
+	codeDefinitionChanged = 1412
+	codeTooComplex        = 1436
+	codeFunctionArguments = 1582
+	codeOutOfRange        = 1690
+	codeBadPassword       = 1819
+	codeOutOfMemory       = 3170
+	codeInUse             = 3730
+)
+
+func stateOf(code uint16) string {
+	switch code {
+	case codeDatabaseDenied, codeUnknownDatabase, codeSyntax, codeDuplicateAlias, codeManyPrimaryKeys,
+		codeUnknownKeyColumn, codeBadDatabaseName, codeBadTableName, codeTableDenied, codePrivilegeNeeded,
+		codeBadVariableValue, codeUnsupported, codeUnknownRoutine, codeArgumentCount, codeFunctionArguments:
+		return "42000"
+	case codeAccessDenied:
+		return "28000"
+	case codeNoDatabase:
+		return "3D000"
+	case codeTableExists:
+		return "42S01"
+	case codeNoTableToDrop, codeUnknownTable:
+		return "42S02"
+	case codeDuplicateColumn:
+		return "42S21"
+	case codeUnknownColumn:
+		return "42S22"
+	case codeAmbiguous:
+		return "23000"
+	case codePacketTooLarge:
+		return "08S01"
+	case codeOperandColumns, codeSubqueryRows:
+		return "21000"
+	case codeWrongValue:
+		return "22007"
+	case codeOutOfRange:
+		return "22003"
+	case codeInterrupted:
+		return "70100"
+	}
+	return "HY000"
+}
+
+func newError(code uint16, format string, args ...any) *Error {
+	return &Error{Code: code, State: stateOf(code), Message: fmt.Sprintf(format, args...)}
+}
+
+// unsupported refuses a feature by name. The advice may be empty.
+func unsupported(feature, advice string) *Error {
+	if advice != "" {
+		advice = ": " + advice
+	}
+	return newError(codeUnsupported, "%s is not supported%s", feature, advice)
+}
+
+// TooLarge returns the error for a request that is longer than StatementBytesMax.
+func TooLarge() *Error {
+	return newError(codePacketTooLarge, "Got a packet bigger than 'max_allowed_packet' (%d bytes)", StatementBytesMax)
+}
+
+func interrupted() *Error { return newError(codeInterrupted, "Query execution was interrupted") }
+
+// AsError gives any error its MySQL code.
+func AsError(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	if failure, ok := errors.AsType[*duckdb.Error](err); ok {
+		return fromDuckDB(failure)
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return interrupted()
+	}
+	if code, ok := binderCode(err); ok {
+		return newError(code, "%s", err)
+	}
+	coded, ok := errors.AsType[*mysql.SQLError](err)
+	if !ok {
+		coded = sql.CastSQLError(err)
+	}
+	converted := newError(uint16(coded.Num), "%s", coded.Message)
+	if len(coded.State) == len(converted.State) && coded.State != mysql.SSUnknownSQLState {
+		converted.State = coded.State
+	}
+	return converted
+}
+
+// binderCode knows the errors that go-mysql-server itself reports as unknown.
+func binderCode(err error) (uint16, bool) {
+	for kind, code := range map[*kinds.Kind]uint16{
+		sql.ErrColumnNotFound:              codeUnknownColumn,
+		sql.ErrTableColumnNotFound:         codeUnknownColumn,
+		sql.ErrAmbiguousColumnName:         codeAmbiguous,
+		sql.ErrAmbiguousColumnOrAliasName:  codeAmbiguous,
+		sql.ErrAmbiguousColumnInOrderBy:    codeAmbiguous,
+		sql.ErrDuplicateAliasOrTable:       codeDuplicateAlias,
+		sql.ErrDuplicateColumn:             codeDuplicateColumn,
+		sql.ErrColumnCountMismatch:         codeColumnListLength,
+		sql.ErrUnknownTable:                codeNoTableToDrop,
+		sql.ErrNoDatabaseSelected:          codeNoDatabase,
+		sql.ErrFunctionNotFound:            codeUnknownRoutine,
+		sql.ErrInvalidArgumentNumber:       codeFunctionArguments,
+		sql.ErrUnknownSystemVariable:       codeUnknownVariable,
+		sql.ErrInvalidSystemVariableValue:  codeBadVariableValue,
+		sql.ErrSystemVariableReadOnly:      codeReadOnlyVariable,
+		sql.ErrSystemVariableGlobalOnly:    codeGlobalVariable,
+		sql.ErrDatabaseAccessDeniedForUser: codeDatabaseDenied,
+		sql.ErrTableAccessDeniedForUser:    codeTableDenied,
+		sql.ErrPrivilegeCheckFailed:        codeTableDenied,
+		sql.ErrUnsupportedFeature:          codeUnsupported,
+		sql.ErrUnsupportedSyntax:           codeUnsupported,
+		sql.ErrAsOfNotSupported:            codeUnsupported,
+		sql.ErrSyntaxError:                 codeSyntax,
+	} {
+		if kind.Is(err) {
+			return code, true
+		}
+	}
+	return 0, false
+}
+
+func fromDuckDB(failure *duckdb.Error) *Error {
+	code := [...]uint16{
+		duckdb.Other: codeUnknown, duckdb.OutOfRange: codeOutOfRange,
+		duckdb.Conversion: codeWrongValue, duckdb.OutOfMemory: codeOutOfMemory,
+	}[failure.Class]
+	return newError(code, "%s", failure.Message)
+}

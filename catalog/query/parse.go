@@ -1,0 +1,216 @@
+package query
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dolthub/go-mysql-server/sql"
+	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+	"github.com/dolthub/vitess/go/vt/vterrors"
+
+	"tarn/catalog/plan"
+	"tarn/catalog/query/lexer"
+)
+
+// Go cannot recover from a full stack, so what the parser and the binder recurse over is bounded first.
+const (
+	operatorsMax = 200_000
+	nestingMax   = 1000
+)
+
+// parsed is a statement before its names are resolved. It is tarn's own or MySQL's.
+type parsed struct {
+	own  Statement
+	tree ast.Statement
+	text string
+	// shown is the text without secrets. It is empty until the statement is known to be what it seems.
+	shown      string
+	properties map[string]string // of CREATE TABLE ... WITH
+	parameters int
+	arguments  map[string]ast.Expr
+}
+
+func (r *statement) parse(text string) error {
+	if len(text) > StatementBytesMax {
+		return TooLarge()
+	}
+	text, rest, _ := lexer.Cut(text)
+	if !lexer.IsBlank(rest) {
+		return syntaxErrorf("the text holds more than one statement")
+	}
+	if text == "" {
+		return nil
+	}
+	for _, parse := range r.engine.parsers {
+		own, rest, err := parse(text)
+		if known, ok := errors.AsType[*Error](err); ok {
+			return known
+		}
+		switch {
+		case err != nil:
+			return newError(codeSyntax, "%s", err)
+		case own != nil && !lexer.IsBlank(rest):
+			return syntaxErrorf("text follows the end of the statement")
+		case own != nil:
+			r.own, r.shown = own, own.Redacted()
+			return nil
+		}
+	}
+	return r.parseMySQL(text)
+}
+
+func (r *statement) parseMySQL(original string) error {
+	text, err := r.prescan(original)
+	if err != nil {
+		return err
+	}
+	if text, r.properties, err = cutProperties(text); err != nil {
+		return err
+	}
+	r.text = plan.Rewrite(rewritePasswordChange(text, r.session.identity.User))
+	r.tree, err = ast.ParseWithOptions(r.ctx, r.text, sql.LoadSqlMode(r.ctx).ParserOptions())
+	if errors.Is(err, ast.ErrEmpty) {
+		return nil
+	}
+	if err != nil {
+		return syntaxError(r.text, err)
+	}
+	if nestsDeeper(r.tree, nestingMax) {
+		return newError(codeTooComplex, "The statement nests more than %d levels deep", nestingMax)
+	}
+	if err := refuse(r.tree, original); err != nil {
+		return err
+	}
+	if r.shown = original; changesPassword(r.tree) {
+		r.shown = "ALTER USER ... IDENTIFIED BY ..."
+	}
+	return nil
+}
+
+// prescan counts parameters and operators. It also parts two minus signs or slashes that are
+// not a comment to MySQL: the parser would drop the rest of the line, and answer 1--1 with 1.
+func (r *statement) prescan(text string) (string, error) {
+	var parted strings.Builder
+	operators, copied := 0, 0
+	for token := range lexer.Tokens(text) {
+		switch first := token.Text[0]; {
+		case token.Is("?"):
+			r.parameters++
+		case token.Kind == lexer.Symbol && !strings.ContainsRune("(),.", rune(first)), token.Kind == lexer.Word && first > '9':
+			operators++
+		}
+		if (token.Is("-") || token.Is("/")) && strings.HasPrefix(text[token.End():], token.Text) {
+			parted.WriteString(text[copied:token.End()] + " ")
+			copied = token.End()
+		}
+	}
+	if operators > operatorsMax {
+		return "", newError(codeTooComplex, "The statement has more than %d names and operators", operatorsMax)
+	}
+	return parted.String() + text[copied:], nil
+}
+
+func nestsDeeper(root ast.SQLNode, levels int) bool {
+	deeper, atRoot := levels == 0, true
+	_ = ast.Walk(func(node ast.SQLNode) (bool, error) { // the visitor returns no error
+		descend := atRoot && !deeper
+		deeper = deeper || (!atRoot && nestsDeeper(node, levels-1))
+		atRoot = false
+		return descend, nil
+	}, root)
+	return deeper
+}
+
+func syntaxErrorf(format string, args ...any) *Error {
+	return newError(codeSyntax, "You have an error in your SQL syntax: "+format, args...)
+}
+
+// syntaxError says where parsing stopped. Unlike the parser's own message it quotes no value,
+// because a mistyped statement may hold a secret.
+func syntaxError(text string, err error) *Error {
+	failure, ok := vterrors.AsSyntaxError(err)
+	if !ok {
+		return syntaxErrorf("it cannot be parsed")
+	}
+	reason, _, _ := strings.Cut(failure.Message, " at position ")
+	var near, before lexer.Token
+	for token := range lexer.Tokens(text) {
+		if token.Start >= failure.Position-1 {
+			break
+		}
+		before, near = near, token
+	}
+	place := fmt.Sprintf("near '%s'", near.Text)
+	if near.Kind == lexer.String || near.Kind == lexer.Unclosed || before.Is("=") || before.Is("BY") {
+		place = "near a value"
+	}
+	if reason == "syntax error" || strings.ContainsAny(reason, `'"`) {
+		reason = "check the text"
+	}
+	return syntaxErrorf("%s %s at line %d", reason, place, 1+strings.Count(text[:near.Start], "\n"))
+}
+
+// Decimal is an exact number as an argument of Session.Query, such as "-12.50".
+type Decimal string
+
+var decimalPattern = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+
+// setArguments binds values as literals of the syntax tree, so they never pass through SQL text.
+func (r *statement) setArguments(args []any) error {
+	if len(args) != r.parameters {
+		return newError(codeWrongArguments, "The statement has %d placeholders but was given %d values", r.parameters, len(args))
+	}
+	r.arguments = make(map[string]ast.Expr, len(args))
+	for i, arg := range args {
+		literal := literalOf(arg)
+		if literal == nil {
+			return newError(codeWrongArguments, "Value %d is not a valid SQL value", i+1)
+		}
+		r.arguments["v"+strconv.Itoa(i+1)] = literal
+	}
+	return nil
+}
+
+// literalOf returns nil for a value that SQL has no literal for.
+func literalOf(arg any) ast.Expr {
+	switch value := arg.(type) {
+	case nil:
+		return &ast.NullVal{}
+	case int64, uint64:
+		return ast.NewIntVal(fmt.Append(nil, value))
+	case float64:
+		if !math.IsNaN(value) && !math.IsInf(value, 0) {
+			return ast.NewFloatVal(strconv.AppendFloat(nil, value, 'e', -1, 64))
+		}
+	case Decimal:
+		if decimalPattern.MatchString(string(value)) {
+			return ast.NewFloatVal([]byte(value))
+		}
+	case string:
+		if utf8.ValidString(value) {
+			return ast.NewStrVal([]byte(value))
+		}
+		return literalOf([]byte(value))
+	case []byte:
+		return ast.NewHexVal(hex.AppendEncode(nil, value))
+	}
+	return nil
+}
+
+// constant returns the text of a string, a number or a parameter that holds one.
+func (r *statement) constant(expr ast.Expr) (string, bool) {
+	value, ok := expr.(*ast.SQLVal)
+	switch {
+	case !ok:
+		return "", false
+	case value.Type == ast.ValArg:
+		return r.constant(r.arguments[strings.TrimPrefix(string(value.Val), ":")])
+	}
+	return string(value.Val), value.Type == ast.StrVal || value.Type == ast.IntVal || value.Type == ast.FloatVal
+}

@@ -1,0 +1,194 @@
+package query
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dolthub/go-mysql-server/sql"
+	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+
+	"tarn/catalog"
+	"tarn/catalog/duckdb"
+	"tarn/catalog/plan"
+	"tarn/storage/batch"
+	"tarn/storage/table"
+)
+
+// bindAttemptsMax is generous: a second binding uses the pinned schemas, so
+// only a table that is dropped and created again meanwhile forces a third.
+const bindAttemptsMax = 5
+
+func (r *statement) lower(prepared ast.SelectStatement) (*plan.Query, error) {
+	bound, _, err := r.bind(prepared)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Lower(r.ctx, bound, plan.Settings{Now: time.Now()})
+}
+
+// describe returns the columns of a SELECT as they are when every parameter is NULL.
+func (r *statement) describe() ([]Column, error) {
+	tree, ok := r.tree.(ast.SelectStatement)
+	if !ok {
+		return nil, nil
+	}
+	prepared, err := plan.Prepare(tree)
+	if err != nil {
+		return nil, err
+	}
+	query, err := r.lower(prepared)
+	if err == nil {
+		return columnsOf(r.ctx, query), nil
+	}
+	// Any other fault may lie in the missing values, and the execution will tell.
+	nameFaults := []uint16{codeUnknownTable, codeUnknownDatabase, codeNoDatabase, codeUnknownColumn}
+	if r.parameters == 0 || slices.Contains(nameFaults, AsError(err).Code) {
+		return nil, err
+	}
+	return nil, nil
+}
+
+func columnsOf(ctx *sql.Context, query *plan.Query) []Column {
+	keys := map[[3]string]bool{}
+	path := func(database, table, column string) [3]string {
+		return [3]string{strings.ToLower(database), strings.ToLower(table), strings.ToLower(column)}
+	}
+	for _, scan := range query.Scans {
+		for _, column := range scan.Table.Schema(ctx) {
+			if column.PrimaryKey {
+				keys[path(scan.Database, scan.Table.Name(), column.Name)] = true
+			}
+		}
+	}
+	columns := make([]Column, len(query.Columns))
+	for i, c := range query.Columns {
+		columns[i] = Column{
+			Name: c.Label, Type: c.Type, Fraction: c.Fraction, Nullable: c.Nullable,
+			Database: c.Database, Table: c.Table, OriginalName: c.Name, PrimaryKey: keys[path(c.Database, c.Table, c.Name)],
+		}
+	}
+	return columns
+}
+
+func (r *statement) runSelect(tree ast.SelectStatement) (*Result, error) {
+	prepared, err := plan.Prepare(tree)
+	if err != nil {
+		return nil, err
+	}
+	query, err := r.lowerAndPin(prepared)
+	if err != nil {
+		return nil, err
+	}
+	execution := r.engine.duck.NewQuery(r.ctx)
+	r.cleanups = append(r.cleanups, execution.Close)
+	relations := map[*plan.Scan]string{}
+	for _, scan := range query.Scans {
+		if relations[scan], err = r.relation(execution, scan); err != nil {
+			return nil, err
+		}
+	}
+	if err := execution.Start(query.DuckDB(func(scan *plan.Scan) string { return relations[scan] })); err != nil {
+		return nil, err
+	}
+	return &Result{Columns: columnsOf(r.ctx, query), next: execution.Next}, nil
+}
+
+// lowerAndPin returns a query that was bound to exactly the schemas of the pinned snapshots.
+// Which tables to pin is known only after binding, and a schema can change between the two.
+func (r *statement) lowerAndPin(prepared ast.SelectStatement) (*plan.Query, error) {
+	for range bindAttemptsMax {
+		query, err := r.lower(prepared)
+		if err != nil {
+			return nil, err
+		}
+		var read []*lakeTable
+		for _, scan := range query.Scans {
+			if lake, ok := scan.Table.(*lakeTable); ok {
+				read = append(read, lake)
+			}
+		}
+		if slices.ContainsFunc(read, func(t *lakeTable) bool { return r.tables.pinned[t.def.ID] == nil }) {
+			if err := r.pin(read); err != nil {
+				return nil, err
+			}
+		}
+		if !slices.ContainsFunc(read, func(t *lakeTable) bool { return !reflect.DeepEqual(t.schema, r.tables.pinned[t.def.ID].Schema) }) {
+			return query, nil
+		}
+	}
+	return nil, newError(codeDefinitionChanged, "Table definition has changed, please retry")
+}
+
+// pin replaces all the statement's snapshots, so that they are always those of one instant.
+func (r *statement) pin(tables []*lakeTable) error {
+	var defs []catalog.Table
+	for _, t := range tables {
+		if !slices.ContainsFunc(defs, func(def catalog.Table) bool { return def.ID == t.def.ID }) {
+			defs = append(defs, t.def)
+		}
+	}
+	snapshots, release, err := r.engine.catalog.Pin(r.ctx, defs...)
+	if err != nil {
+		return withCodes(err, codeUnknown, codeUnknownTable, codeUnknown)
+	}
+	r.cleanups = append(r.cleanups, release)
+	r.tables.pinned = map[string]*table.Snapshot{}
+	for i, def := range defs {
+		r.tables.pinned[def.ID] = snapshots[i]
+	}
+	return nil
+}
+
+func (r *statement) relation(execution *duckdb.Query, scan *plan.Scan) (string, error) {
+	if lake, ok := scan.Table.(*lakeTable); ok {
+		snapshot := r.tables.pinned[lake.def.ID]
+		return execution.Scan(snapshot, scanOf(scan, snapshot.Schema))
+	}
+	rows, err := r.rowsOf(scan)
+	if err != nil {
+		return "", err
+	}
+	return execution.Rows(rows, scanOf(scan, rows.Schema)), nil
+}
+
+// rowsOf reads a table that is not in the lake, once however often the statement names it.
+func (r *statement) rowsOf(scan *plan.Scan) (rows *batch.Batch, err error) {
+	name := strings.ToLower(scan.Database + "." + scan.Table.Name())
+	if rows := r.tables.read[name]; rows != nil {
+		return rows, nil
+	}
+	if system, ok := scan.Table.(*systemTable); ok {
+		rows, err = system.rows(r.ctx)
+	} else {
+		rows, err = r.readRowEngineTable(scan.Table)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	r.tables.read[name] = rows
+	return rows, nil
+}
+
+func scanOf(scan *plan.Scan, schema *batch.Schema) duckdb.Scan {
+	var needs duckdb.Scan
+	for _, field := range scan.Fields {
+		needs.Columns = append(needs.Columns, schema.Index(field.Name))
+	}
+	for _, bound := range scan.Bounds {
+		at := schema.Index(bound.Column)
+		ends := batch.Column{Type: schema.Fields[at].Type}
+		for _, end := range []*batch.Column{bound.Low, bound.High} {
+			// The plan sees UUID and untyped columns as text, which does not order or encode as they do.
+			if end != nil && end.Type == ends.Type {
+				ends.AppendCell(end, 0)
+			} else {
+				ends.AppendNull()
+			}
+		}
+		needs.Bounds = append(needs.Bounds, duckdb.Bound{Column: at, Range: ends})
+	}
+	return needs
+}

@@ -1,0 +1,85 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"golang.org/x/term"
+
+	"tarn/catalog/query/lexer"
+)
+
+// keys makes Ctrl-C abandon the statement being typed. The line editor would take it for the end of the input.
+type keys struct {
+	io.ReadWriter
+	unread      []byte
+	interrupted bool
+}
+
+func (k *keys) Read(p []byte) (int, error) {
+	const ctrlC, clearLineAndEnter = "\x03", "\x05\x15\r"
+	if len(k.unread) == 0 {
+		n, err := k.ReadWriter.Read(p)
+		if !bytes.Contains(p[:n], []byte(ctrlC)) {
+			return n, err
+		}
+		k.interrupted, k.unread = true, []byte(clearLineAndEnter)
+	}
+	n := copy(p, k.unread)
+	k.unread = k.unread[n:]
+	return n, nil
+}
+
+// prompt reads statements from a terminal until quit or Ctrl-D. The server's errors are shown, and it carries on.
+func (c *client) prompt(ctx context.Context, keyboard *os.File, screen io.Writer) error {
+	input := &keys{ReadWriter: struct {
+		io.Reader
+		io.Writer
+	}{keyboard, screen}}
+	editor := term.NewTerminal(input, "")
+	var pending string
+	for {
+		fresh := lexer.IsBlank(pending)
+		if editor.SetPrompt("tarn> "); !fresh {
+			editor.SetPrompt("   -> ")
+		}
+		line, err := readLine(editor, int(keyboard.Fd()))
+		word := strings.ToLower(strings.Trim(line, " ;"))
+		switch {
+		case errors.Is(err, io.EOF), fresh && slices.Contains([]string{"quit", "exit", `\q`}, word):
+			return nil
+		case err != nil:
+			return err
+		case input.interrupted:
+			input.interrupted, pending = false, ""
+			continue
+		}
+		pending, err = c.runComplete(ctx, pending+line+"\n")
+		if failure, ok := errors.AsType[*mysql.MySQLError](err); ok {
+			_, err = fmt.Fprintln(screen, escape(failure.Error()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// readLine leaves the terminal in its usual mode between lines, so that Ctrl-C is a signal while a statement runs.
+func readLine(editor *term.Terminal, fd int) (string, error) {
+	saved, err := term.MakeRaw(fd)
+	if err != nil {
+		return "", err
+	}
+	if width, height, err := term.GetSize(fd); err == nil && width > 0 {
+		_ = editor.SetSize(width, height) // a failed redraw shows in ReadLine
+	}
+	line, err := editor.ReadLine()
+	return line, errors.Join(err, term.Restore(fd, saved))
+}
