@@ -233,6 +233,15 @@ func (t *Target) Decimal(unscaled []byte, scale, shown int) error {
 		return errDigits
 	}
 	var buffer [48]byte
+	// A digit takes over 3.32 bits, so a value this short is within the precision.
+	if !t.Type.InWords() && t.Type.Kind == batch.Decimal && scale == int(t.Type.Scale) && t.low < 0 &&
+		100*(8*len(unscaled)-1) <= 332*int(t.Type.Precision) {
+		for range 16 - len(unscaled) {
+			t.Data = append(t.Data, byte(int8(unscaled[0])>>7))
+		}
+		t.AppendBytes(unscaled)
+		return nil
+	}
 	if len(unscaled) > 8 {
 		value := new(big.Int).SetBytes(unscaled)
 		if unscaled[0] >= 0x80 {

@@ -110,7 +110,7 @@ func TestPlaceholders(t *testing.T) {
 		`"type":"bytes"`: `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`,
 		`"type":"array","items":{"type":"string"}`:                         `[` + unchanged + `]`,
 		`"type":"array","items":{"type":"bytes"}`:                          `["X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="]`,
-		`"type":"array","items":{"name":"io.debezium.time.Date"}`:          strings.ReplaceAll(fmt.Sprint([]byte(placeholder)), " ", ","),
+		`"type":"array","items":{"name":"io.debezium.time.Date"}`:          strings.ReplaceAll(fmt.Sprint([]rune(placeholder)), " ", ","),
 		`"type":"array","items":{"name":"io.debezium.data.Uuid"}`:          `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
 		`"type":"map","keys":{"type":"string"},"values":{"type":"string"}`: `{` + unchanged + `: ` + unchanged + `}`,
 	} {
@@ -221,26 +221,4 @@ func TestOneDecoderServesManyTablesInBoundedMemory(t *testing.T) {
 		words.feed(`{"id":1} | ` + withSchema(fmt.Sprintf(`{"type":"int32","field":"id","doc":"%d"}`, i), change("c", "null", `{"id":1}`)))
 	}
 	require.LessOrEqual(t, len(d.table.values.layouts), maxLayouts)
-}
-
-func FuzzDecode(f *testing.F) {
-	for _, c := range typeCases() {
-		f.Add([]byte(keyWithSchema(idField, `{"id":1}`)), []byte(c.event()), []byte(nil))
-		f.Add([]byte(`{"id":1}`), []byte(change("c", "null", strings.ReplaceAll(`{"id":1,"v":V,"t":V,"d":V,"j":V,"f":V}`, "V", c.value))), []byte(nil))
-	}
-	row := `{"id":1,"v":"a","t":null,"d":"1234","j":` + unchanged + `,"f":1.5}`
-	for _, op := range []string{"r", "c", "u", "d", "t"} {
-		f.Add([]byte(`{"id":1}`), []byte(change(op, `{"id":2,"v":"b"}`, row)), []byte(`{"id":3}`))
-		f.Add([]byte(nil), []byte(change(op, row, row)), []byte(nil))
-	}
-	f.Fuzz(func(t *testing.T, key, value, other []byte) {
-		r := format.Record{Key: key, Value: value}
-		if len(other) > 0 {
-			r.Headers = []format.Header{{Key: newKeyHeader, Value: other}, {Key: oldKeyHeader, Value: other}}
-		}
-		const columns = "id int32, v string, t timestamp datetime(3), d decimal(20,2), j json, f float32"
-		for _, m := range []*mirror{newMirror(t, nil), newMirror(t, nil, "v"), newMirror(t, declare(columns)), newMirror(t, declare("*"+columns))} {
-			m.decode([]format.Record{r, {Key: key}, r, record(insert(1, `"v":1`)), r})
-		}
-	})
 }

@@ -20,7 +20,7 @@ const (
 
 // isPlaceholder reports whether a value stands for one that has not changed.
 func (v *values) isPlaceholder(w *wire, token jsonscan.Token) bool {
-	if len(token.Text) < len(placeholder) || len(token.Text) > maxPlaceholderBytes {
+	if len(token.Text) < len(placeholder) || len(token.Text) > maxPlaceholderBytes || !startsLikePlaceholder(token.Text) {
 		return false
 	}
 	if !token.IsString() {
@@ -36,6 +36,20 @@ func (v *values) isPlaceholder(w *wire, token jsonscan.Token) bool {
 	// An hstore comes as JSON text.
 	return (w.implied || w.encoding == asJSON) && bytes.HasPrefix(text, []byte("{")) && v.isCompoundPlaceholder(text) &&
 		string(v.bytes) == placeholderMap
+}
+
+// startsLikePlaceholder turns most values away by the first byte that is not punctuation.
+func startsLikePlaceholder(text []byte) bool {
+	for _, c := range text {
+		switch c {
+		case '_', 'X', 'b', '9', 'u': // the last begins an escape
+			return true
+		case '[', '{', '"', '\\', ' ', '\t', '\r', '\n':
+		default:
+			return false
+		}
+	}
+	return false
 }
 
 // isCompoundPlaceholder leaves text without its white space in v.bytes.
