@@ -1,0 +1,119 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"math/big"
+	"slices"
+
+	"tarn/catalog/plan/funcs"
+	"tarn/catalog/plan/tree"
+	"tarn/storage/batch"
+)
+
+// addBounds gives the scans under a node the ranges that a condition on its rows implies.
+func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
+	for _, conjunct := range tree.Conjuncts(condition) {
+		column, low, high := rangeOf(conjunct)
+		if column == nil {
+			continue
+		}
+		if scan, stored := scanOf(node, column); scan != nil {
+			field := l.field(stored)
+			bound := Bound{Column: field.Name, Low: boundCell(low, field.Type), High: boundCell(high, field.Type)}
+			if bound.Low != nil || bound.High != nil {
+				scan.Bounds = append(scan.Bounds, bound)
+			}
+		}
+	}
+}
+
+// rangeOf reads a comparison of a bare column with constants of its own type.
+func rangeOf(condition tree.Expr) (column *tree.Column, low, high *tree.Literal) {
+	call, ok := condition.(*tree.Call)
+	if !ok || !slices.Contains([]string{"=", "in", "<", "<=", ">", ">="}, call.Name) {
+		return nil, nil, nil
+	}
+	operands, side := call.Args[1:], call.Name[0]
+	if column, ok = call.Args[0].(*tree.Column); !ok && call.Name != "in" {
+		column, ok = call.Args[1].(*tree.Column)
+		operands, side = call.Args[:1], map[byte]byte{'<': '>', '>': '<'}[side]
+	}
+	// Statistics leave out NaN, which DuckDB takes for the highest number.
+	if !ok || column.Of.Kind == tree.Float || column.Of.Kind == tree.Double {
+		return nil, nil, nil
+	}
+	var constants []*tree.Literal
+	for _, operand := range operands {
+		constant, ok := operand.(*tree.Literal)
+		if !ok || constant.Value == nil || constant.Of.Kind != column.Of.Kind || column.Of.Kind == tree.Decimal && constant.Of != column.Of {
+			return nil, nil, nil
+		}
+		constants = append(constants, constant)
+	}
+	if side != '<' {
+		low = slices.MinFunc(constants, compareLiterals)
+	}
+	if side != '>' {
+		high = slices.MaxFunc(constants, compareLiterals)
+	}
+	return column, low, high
+}
+
+func compareLiterals(a, b *tree.Literal) int {
+	switch value := a.Value.(type) {
+	case int64:
+		return cmp.Compare(value, b.Value.(int64))
+	case *big.Int:
+		return value.Cmp(b.Value.(*big.Int))
+	}
+	return cmp.Compare(a.Value.(string), b.Value.(string))
+}
+
+// boundCell returns a constant in a column's type, or nil if there is none or it does not fit.
+func boundCell(constant *tree.Literal, t batch.Type) *batch.Column {
+	if constant == nil {
+		return nil
+	}
+	most, narrow := map[batch.Kind]int64{batch.Int8: math.MaxInt8, batch.Int16: math.MaxInt16, batch.Int32: math.MaxInt32}[t.Kind]
+	if value, _ := constant.Value.(int64); narrow && (value > most || value < -most-1) {
+		return nil
+	}
+	cell := funcs.Cell(constant, t)
+	return &cell
+}
+
+// scanOf finds the table column that a column copies, if leaving rows out of that table only
+// removes rows from node or puts NULL in their place. A comparison drops those anyway.
+func scanOf(node tree.Node, column *tree.Column) (*Scan, *tree.Column) {
+	through := func(input tree.Node, definitions []tree.Definition) (*Scan, *tree.Column) {
+		for _, d := range definitions {
+			if source, ok := d.Value.(*tree.Column); ok && d.Column == column {
+				return scanOf(input, source)
+			}
+		}
+		return nil, nil
+	}
+	switch n := node.(type) {
+	case *tree.Scan:
+		if slices.Contains(n.Outputs, column) {
+			return n, column
+		}
+	case *tree.Filter:
+		return scanOf(n.Input, column)
+	case *tree.Sort:
+		return scanOf(n.Input, column)
+	case *tree.Project:
+		return through(n.Input, n.Outputs)
+	case *tree.Aggregate:
+		if !n.Rollup {
+			return through(n.Input, n.Keys)
+		}
+	case *tree.Join:
+		if scan, stored := scanOf(n.Left, column); scan != nil {
+			return scan, stored
+		}
+		return scanOf(n.Right, column)
+	}
+	return nil, nil
+}

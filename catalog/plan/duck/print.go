@@ -1,0 +1,279 @@
+// Package duck prints a tree as one DuckDB statement.
+package duck
+
+import (
+	"strconv"
+	"strings"
+
+	"tarn/catalog/plan/funcs"
+	"tarn/catalog/plan/tree"
+)
+
+// maxExpressionBytes bounds one printed expression. Some native forms repeat an argument, so nesting them doubles the text.
+const maxExpressionBytes = 16 << 20
+
+// Print returns the statement for a tree, with relation's text in the place of each scan.
+// It ends the translation (see funcs.Catch) if the statement would be too long, whatever relation returns.
+func Print(root tree.Node, relation func(*tree.Scan) string) string {
+	p := printer{relation: relation}
+	return p.statement(root)
+}
+
+type printer struct {
+	relation func(*tree.Scan) string
+	aliases  int
+}
+
+// stage is a clause of a SELECT, in the order of evaluation.
+type stage uint8
+
+const (
+	source stage = iota
+	filtered
+	selected
+	ordered
+	limited
+)
+
+// block is a SELECT being put together. A node joins its input's block unless its clause comes too early for that.
+type block struct {
+	reached          stage
+	list, from, tail string
+	columns          []*tree.Column
+}
+
+func (b block) String() string {
+	if b.list == "" {
+		b.list = join(b.columns, name)
+	}
+	if b.list == "" {
+		b.list = "1 AS nothing"
+	}
+	if b.from == "" {
+		return "SELECT " + b.list + b.tail
+	}
+	return "SELECT " + b.list + " FROM " + b.from + b.tail
+}
+
+func join[T any](items []T, text func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = text(item)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// name returns a column's name. No two are alike, so none needs a qualifier.
+func name(column *tree.Column) string { return "c" + strconv.Itoa(column.ID) }
+
+func (p *printer) statement(n tree.Node) string { return p.block(n).String() }
+
+// derived returns a statement as an item of FROM.
+func (p *printer) derived(statement string) string {
+	p.aliases++
+	return "(" + statement + ") t" + strconv.Itoa(p.aliases)
+}
+
+// upTo returns n as a block that has no clause later than last.
+func (p *printer) upTo(n tree.Node, last stage) block {
+	b := p.block(n)
+	if b.reached > last || last == source && b.from == "" {
+		return block{from: p.derived(b.String())}
+	}
+	return b
+}
+
+func (p *printer) block(n tree.Node) block {
+	var b block
+	switch n := n.(type) {
+	case *tree.OneRow:
+	case *tree.Scan:
+		b = block{reached: selected, from: p.relation(n) + " t"}
+		for i, field := range n.Fields {
+			b.list += `, t."` + strings.ReplaceAll(field.Name, `"`, `""`) + `" AS ` + name(n.Outputs[i])
+		}
+		b.list = strings.TrimPrefix(b.list, ", ")
+	case *tree.Filter:
+		b = p.upTo(n.Input, source)
+		b.reached, b.tail = filtered, " WHERE "+p.expr(n.Condition)
+	case *tree.Project:
+		// Sort keys are columns of the FROM clause, so a select list can still be put before them.
+		if b = p.block(n.Input); b.list != "" {
+			b = block{from: p.derived(b.String())}
+		}
+		b.reached, b.list = max(b.reached, selected), join(n.Outputs, p.definition)
+	case *tree.Join:
+		b = block{from: p.join(n)}
+	case *tree.Aggregate:
+		b = p.aggregate(n)
+	case *tree.Window:
+		b = p.upTo(n.Input, filtered)
+		b.reached, b.list = selected, list(join(n.Input.Columns(), name), join(n.Reductions, p.reduction))
+	case *tree.Sort:
+		b = p.upTo(n.Input, filtered)
+		b.reached, b.tail = ordered, b.tail+p.orderBy(n.Keys)
+	case *tree.Limit:
+		b = p.upTo(n.Input, ordered)
+		b.reached, b.tail = limited, b.tail+limit(n)
+	case *tree.SetOp:
+		operator := [...]string{tree.Union: "UNION", tree.Intersect: "INTERSECT", tree.Except: "EXCEPT"}[n.Kind]
+		b = block{from: p.derived(p.combine(operator, n.All, n.Inputs...)) + "(" + join(n.Outputs, name) + ")"}
+	case *tree.Recursive:
+		b = block{from: p.derived("WITH RECURSIVE " + rounds(n) + "(" + join(n.Outputs, name) + ") AS (" +
+			p.combine("UNION", n.All, n.Anchor, n.Step) + ") SELECT * FROM " + rounds(n))}
+	case *tree.Previous:
+		p.aliases++
+		b = block{from: rounds(n.Of) + " t" + strconv.Itoa(p.aliases) + "(" + join(n.Outputs, name) + ")"}
+	case *tree.Elements:
+		items := "json_extract(" + p.expr(n.Array) + ", '$[*]')"
+		b = block{reached: selected, list: "CAST(unnest(" + items + ") AS VARCHAR) AS " + name(n.Value) +
+			", generate_subscripts(" + items + ", 1) AS " + name(n.Position)}
+	default:
+		funcs.Refuse("printing %T", n)
+	}
+	b.columns = n.Columns()
+	return b
+}
+
+func list(first, second string) string {
+	if first == "" || second == "" {
+		return first + second
+	}
+	return first + ", " + second
+}
+
+func rounds(n *tree.Recursive) string { return "r" + strconv.Itoa(n.Outputs[0].ID) }
+
+func limit(n *tree.Limit) string {
+	const most = 1<<62 - 1 // DuckDB's own bound
+	text := ""
+	if n.Count >= 0 && n.Count < most {
+		text = " LIMIT " + strconv.FormatInt(n.Count, 10)
+	}
+	if n.Offset > 0 {
+		text += " OFFSET " + strconv.FormatInt(min(n.Offset, most), 10)
+	}
+	return text
+}
+
+func (p *printer) definition(d tree.Definition) string {
+	return p.expr(d.Value) + " AS " + name(d.Column)
+}
+
+func (p *printer) combine(operator string, all bool, inputs ...tree.Node) string {
+	if all {
+		operator += " ALL"
+	}
+	parts := make([]string, len(inputs))
+	for i, input := range inputs {
+		parts[i] = "(" + p.statement(input) + ")"
+	}
+	return strings.Join(parts, " "+operator+" ")
+}
+
+func (p *printer) join(n *tree.Join) string {
+	left, right := p.upTo(n.Left, source).from, ""
+	if _, nested := n.Right.(*tree.Join); nested || n.Lateral {
+		right = p.derived(p.statement(n.Right))
+	} else {
+		right = p.upTo(n.Right, source).from
+	}
+	if n.Lateral {
+		right = "LATERAL " + right
+	}
+	if n.On == nil && n.Kind == tree.Inner {
+		return left + " CROSS JOIN " + right
+	}
+	on := "true"
+	if n.On != nil {
+		on = p.expr(n.On)
+	}
+	return left + [...]string{tree.Inner: " JOIN ", tree.Left: " LEFT JOIN ", tree.Full: " FULL JOIN "}[n.Kind] + right + " ON " + on
+}
+
+func (p *printer) aggregate(n *tree.Aggregate) block {
+	b := p.upTo(n.Input, filtered)
+	b.reached, b.list = selected, list(join(n.Keys, p.definition), join(n.Reductions, p.reduction))
+	position := 0
+	keys := join(n.Keys, func(tree.Definition) string {
+		position++
+		return strconv.Itoa(position)
+	})
+	switch {
+	case n.Rollup: // of no rows, MySQL gives no total
+		b.tail += " GROUP BY ROLLUP (" + keys + ") HAVING count(*) > 0"
+	case keys != "":
+		b.tail += " GROUP BY " + keys
+	case b.list == "":
+		b.list = "count(*)"
+	}
+	return b
+}
+
+func (p *printer) orderBy(keys []tree.SortKey) string {
+	if len(keys) == 0 {
+		return ""
+	}
+	return " ORDER BY " + join(keys, func(key tree.SortKey) string {
+		text := p.expr(key.Value)
+		if _, constant := key.Value.(*tree.Literal); constant { // or DuckDB would take it for a position
+			text = "CAST(" + text + " AS VARCHAR)"
+		}
+		if key.Descending {
+			return text + " DESC NULLS LAST"
+		}
+		return text + " NULLS FIRST"
+	})
+}
+
+func (p *printer) reduction(r *tree.Reduction) string {
+	args := join(r.Args, p.expr)
+	if r.Distinct {
+		args = "DISTINCT " + args
+	}
+	if args == "" && r.Name == "count" {
+		args = "*"
+	}
+	text := r.Name + "(" + args + p.orderBy(r.Order) + ")"
+	if r.Over != nil {
+		text += " OVER (" + p.over(r.Over) + ")"
+	}
+	if r.Name == "sum" { // a sum of integers is a HUGEINT
+		text = "CAST(" + text + " AS " + typeName(r.Column.Of) + ")"
+	}
+	return text + " AS " + name(r.Column)
+}
+
+func (p *printer) over(over *tree.Over) string {
+	text := p.orderBy(over.Order)
+	if len(over.Partition) > 0 {
+		text = "PARTITION BY " + join(over.Partition, p.expr) + text
+	}
+	frame := over.Frame
+	if frame == nil {
+		return text
+	}
+	edge := func(e tree.Edge) string {
+		distance := "UNBOUNDED"
+		switch {
+		case e.Side == 0:
+			return "CURRENT ROW"
+		case e.Distance == nil:
+		case e.Months:
+			distance = "to_months(" + p.expr(e.Distance) + ")"
+		case !frame.Rows && over.Order[0].Value.Type().Kind.HasDate():
+			distance = "to_microseconds(" + p.expr(e.Distance) + ")"
+		default:
+			distance = p.expr(e.Distance)
+		}
+		if e.Side < 0 {
+			return distance + " PRECEDING"
+		}
+		return distance + " FOLLOWING"
+	}
+	unit := " RANGE"
+	if frame.Rows {
+		unit = " ROWS"
+	}
+	return text + unit + " BETWEEN " + edge(frame.Start) + " AND " + edge(frame.End)
+}

@@ -1,0 +1,164 @@
+package funcs
+
+import (
+	"math/big"
+	"slices"
+	"strings"
+
+	"tarn/catalog/plan/scalar"
+	"tarn/catalog/plan/tree"
+)
+
+// Cast is CAST(x AS name(length, scale)). An absent length is negative.
+func (e *Env) Cast(x tree.Expr, name string, length, scale int) tree.Expr {
+	const defaultDigits, floatBits = 10, 24
+	switch name {
+	case "signed":
+		if x.Type().Kind == tree.Decimal && !x.Type().Unsigned && x.Type().Whole >= tree.IntDigits {
+			x = e.clamp(x, new(big.Int).Lsh(big.NewInt(1), 63), 0)
+		}
+		return e.Int(x)
+	case "unsigned":
+		return e.unsigned(x)
+	case "decimal":
+		if length <= 0 {
+			length = defaultDigits
+		}
+		return e.castDecimal(x, length, scale)
+	case "float", "double", "real":
+		if name == "float" && length <= floatBits {
+			return e.Convert(x, tree.Of(tree.Float))
+		}
+		return e.double(x)
+	case "char", "nchar":
+		if x = retype(e.Text(x), textType); length >= 0 {
+			return e.Function("left", x, Constant(length))
+		}
+		return x
+	case "binary":
+		if length < 0 {
+			return e.bytes(x)
+		}
+	case "date":
+		return e.date(x)
+	case "datetime":
+		return e.Convert(x, tree.TemporalOf(tree.Datetime, fractionArgument(Constant(max(length, 0)))))
+	case "time":
+		return e.Convert(x, tree.TemporalOf(tree.Time, fractionArgument(Constant(max(length, 0)))))
+	case "json":
+		if kind := x.Type().Kind; kind == tree.Text || kind == tree.Null {
+			return e.Document(x)
+		}
+		return e.jsonValue(x)
+	}
+	Refuse("CAST to this form of %s", strings.ToUpper(name))
+	return nil
+}
+
+func (e *Env) castDecimal(x tree.Expr, digits, scale int) tree.Expr {
+	const mostDigits = 65
+	if digits > mostDigits || scale > tree.MaxScale || scale > digits {
+		WrongArguments.Fail("Incorrect precision or scale in DECIMAL(%d,%d)", digits, scale)
+	}
+	to := tree.DecimalOf(digits-scale, scale, 0)
+	if t := x.Type(); digits >= tree.MaxDigits || t.Kind.IsExact() && t.Whole < to.Whole {
+		return e.toDecimal(x, to)
+	}
+	whole := tree.MaxDigits
+	if x.Type().Kind.IsExact() {
+		whole = x.Type().Whole + 1
+	}
+	rounded := e.toDecimal(x, tree.DecimalOf(whole, scale, 0))
+	if folded, ok := exactly(rounded, to); ok {
+		return folded
+	}
+	return cast(e.clamp(rounded, scalar.Pow10(digits), scale), to)
+}
+
+// clamp keeps a decimal's unscaled value below a limit, as MySQL does where a cast overflows.
+func (e *Env) clamp(x tree.Expr, limit *big.Int, scale int) tree.Expr {
+	most := new(big.Int).Sub(limit, big.NewInt(1))
+	t := tree.DecimalOf(len(most.String())-scale, scale, 0)
+	high, low := &tree.Literal{Of: t, Value: most}, &tree.Literal{Of: t, Value: new(big.Int).Neg(most)}
+	return e.Case(e.Compare(">", x, high), high, e.Compare("<", x, low), low, x)
+}
+
+// Collate is x COLLATE name.
+func (e *Env) Collate(x tree.Expr, name string) tree.Expr {
+	t := textType
+	switch name {
+	case "utf8mb4_0900_bin":
+	case "utf8mb4_bin", "utf8mb3_bin", "utf8_bin":
+		t.Collation = tree.Padded
+	case "utf8mb4_0900_ai_ci":
+		t.Collation = tree.Folded
+	default:
+		Refuse("collation %s", name)
+	}
+	return retype(e.Text(x), t)
+}
+
+func collationOf(args ...tree.Expr) tree.Collation {
+	collation := tree.Exact
+	for _, arg := range args {
+		own := arg.Type().Collation
+		if own != tree.Exact && collation != tree.Exact && own != collation {
+			MixedCollations.Fail("Illegal mix of collations")
+		}
+		collation = max(collation, own)
+	}
+	return collation
+}
+
+// Common returns the type that holds the values of all the expressions: that of a CASE or a UNION.
+func Common(args ...tree.Expr) tree.Type {
+	args = slices.DeleteFunc(slices.Clone(args), func(x tree.Expr) bool { return x.Type().Kind == tree.Null })
+	if len(args) == 0 {
+		return tree.Type{}
+	}
+	all := func(test func(tree.Kind) bool) bool {
+		return !slices.ContainsFunc(args, func(x tree.Expr) bool { return !test(x.Type().Kind) })
+	}
+	first := args[0].Type()
+	var whole, scale, held int
+	highest, unsigned := tree.Null, true
+	for _, arg := range args {
+		t := arg.Type()
+		whole, scale, held = max(whole, t.Whole), max(scale, t.Scale), max(held, t.Held())
+		highest, unsigned = max(highest, t.Kind), unsigned && t.Unsigned
+	}
+	same := all(func(kind tree.Kind) bool { return kind == first.Kind })
+	switch {
+	case unsigned:
+		return first
+	case highest == tree.Int:
+		return tree.IntOf(whole)
+	case highest == tree.Decimal:
+		return tree.DecimalOf(whole, scale, held-scale)
+	case same && first.Kind.IsTemporal():
+		return tree.TemporalOf(first.Kind, scale)
+	case same && first.Kind != tree.Text:
+		return tree.Of(first.Kind)
+	case all(tree.Kind.IsNumber):
+		return doubleType
+	case all(tree.Kind.IsTemporal):
+		return tree.TemporalOf(tree.Datetime, scale)
+	case !all(func(kind tree.Kind) bool { return kind != tree.Binary }):
+		return binaryType
+	}
+	return tree.Type{Kind: tree.Text, Collation: collationOf(args...)}
+}
+
+// unify converts all the expressions to their common type.
+func (e *Env) unify(args ...tree.Expr) ([]tree.Expr, tree.Type) {
+	t := Common(args...)
+	return mapped(args, func(x tree.Expr) tree.Expr { return e.Convert(x, t) }), t
+}
+
+func mapped(args []tree.Expr, change func(tree.Expr) tree.Expr) []tree.Expr {
+	changed := make([]tree.Expr, len(args))
+	for i, arg := range args {
+		changed[i] = change(arg)
+	}
+	return changed
+}

@@ -1,0 +1,393 @@
+package funcs
+
+import (
+	"math/big"
+	"strconv"
+	"time"
+
+	"tarn/catalog/plan/scalar"
+	"tarn/catalog/plan/tree"
+	"tarn/storage/batch"
+)
+
+func conversionRows() map[string]row {
+	return map[string]row{
+		"same":          {duck: "$1"},
+		"cast":          {duck: "CAST($1 AS $T)"},
+		"encode":        {duck: "encode($1)"},
+		"micros":        {duck: "epoch_us($1)"},
+		"from_micros":   {duck: "make_timestamp(CAST($1 AS BIGINT))"},
+		"time_of_day":   {duck: "((epoch_us($1) % 86400000000 + 86400000000) % 86400000000)"},
+		"round_micros":  {duck: "CAST(round($1, $2) AS BIGINT)"},
+		"date_number":   {duck: "(year($1) * 10000 + month($1) * 100 + day($1))"},
+		"clock_number":  {duck: "($1 // 3600000000 * 10000000000 + $1 // 60000000 % 60 * 100000000 + $1 % 60000000)"},
+		"digits":        {duck: "CAST(replace(CAST($1 AS VARCHAR), '.', '') AS $T)"},
+		"signed_bits":   {duck: "CAST(CASE WHEN $1 > 9223372036854775807 THEN $1 - 18446744073709551616 ELSE $1 END AS BIGINT)"},
+		"unsigned_bits": {duck: "CAST(CAST($1 AS HUGEINT) & 18446744073709551615 AS $T)"},
+	}
+}
+
+// retype gives an expression another type that is held in the same way.
+func retype(x tree.Expr, t tree.Type) tree.Expr {
+	if x.Type() == t {
+		return x
+	}
+	if literal, ok := x.(*tree.Literal); ok {
+		return &tree.Literal{Of: t, Value: literal.Value}
+	}
+	return call("same", t, x)
+}
+
+// cast converts between numbers, or between dates, where DuckDB and MySQL agree. It rounds.
+func cast(x tree.Expr, to tree.Type) tree.Expr {
+	from := x.Type()
+	micros, isWord := ValueOf[int64](x)
+	digits, isExact := unscaledOf(x)
+	switch {
+	case isNull(x):
+		return null(to)
+	case isExact && to.Kind.IsExact():
+		if folded, ok := exactly(x, to); ok {
+			return retype(folded, to)
+		}
+	case isExact && to.Kind == tree.Double:
+		value, _ := new(big.Rat).SetFrac(digits, scalar.Pow10(from.Held())).Float64()
+		return Constant(value)
+	case isWord && from.Kind == tree.Date && to.Kind == tree.Datetime:
+		return &tree.Literal{Of: to, Value: micros * scalar.Day}
+	case isWord && from.Kind == tree.Datetime && to.Kind == tree.Date:
+		return &tree.Literal{Of: to, Value: time.UnixMicro(micros).UTC().Truncate(24*time.Hour).UnixMicro() / scalar.Day}
+	case isWord && from.Kind == tree.Int && to.Kind == tree.Text:
+		return Constant(strconv.FormatInt(micros, 10))
+	}
+	return call("cast", to, x)
+}
+
+// Settle rounds off a decimal's guard digits.
+func Settle(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Guard > 0 {
+		return cast(x, tree.DecimalOf(t.Whole+1, t.Scale, 0))
+	}
+	return x
+}
+
+// decimal returns an exact number as a decimal.
+func decimal(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Kind != tree.Decimal {
+		return cast(x, tree.DecimalOf(t.Whole, 0, 0))
+	}
+	return x
+}
+
+// unscale returns an exact number's digits as an integer: of 64 bits if so declared, and otherwise wide.
+func unscale(x tree.Expr, to tree.Type) tree.Expr {
+	const longestByProduct = 9 // multiplying leaves 38 - 2*scale digits before the point
+	t := x.Type()
+	if digits, ok := unscaledOf(x); ok {
+		return cast(&tree.Literal{Of: wideType, Value: digits}, to)
+	}
+	if t.Held() > longestByProduct {
+		return call("digits", to, x)
+	}
+	if t.Held() > 0 {
+		x = multiply(x, Constant(scalar.Pow10(t.Held()).Int64()))
+	}
+	return cast(x, to)
+}
+
+// rescale is the inverse of unscale.
+func rescale(digits tree.Expr, to tree.Type) tree.Expr {
+	if value, ok := unscaledOf(digits); ok && value.CmpAbs(scalar.Pow10(to.Digits())) < 0 {
+		return &tree.Literal{Of: to, Value: value}
+	}
+	unit := &tree.Literal{Of: tree.DecimalOf(1, to.Held(), 0), Value: big.NewInt(1)}
+	width := batch.MaxWordDigits
+	if to.Digits() > width {
+		width = tree.MaxDigits
+	}
+	return call("multiply", to, cast(digits, tree.DecimalOf(width, 0, 0)), unit)
+}
+
+// Number returns x as the integer, decimal or double that arithmetic sees.
+func (e *Env) Number(x tree.Expr) tree.Expr {
+	switch t := x.Type(); t.Kind {
+	case tree.Int, tree.Decimal, tree.Double:
+		return x
+	case tree.Bool:
+		return cast(x, tree.IntOf(1))
+	case tree.Null, tree.Float:
+		return cast(x, doubleType)
+	case tree.Date:
+		return call("date_number", tree.IntOf(8), x)
+	case tree.Time:
+		digits := call("clock_number", intType, x)
+		if t.Scale == 0 {
+			return call("int_divide", tree.IntOf(7), digits, Constant(scalar.Second))
+		}
+		return Settle(rescale(digits, tree.DecimalOf(7, t.Scale, tree.MaxFraction-t.Scale)))
+	case tree.Datetime, tree.Instant:
+		return e.Arithmetic("+", e.Arithmetic("*", e.date(x), Constant(1_000_000)), e.clock(x))
+	case tree.JSON:
+		truth := call("case", textType, e.Compare("=", x, Constant(true)), Constant("1"), goCall("json_unquote", textType, x))
+		return e.Number(truth)
+	}
+	if bytes, ok := ValueOf[string](x); ok && x.Type().Hex {
+		literal, _ := NumberLiteral(new(big.Int).SetBytes([]byte(bytes[max(len(bytes)-8, 0):])).String())
+		return literal
+	}
+	return goCall("text_double", doubleType, e.Text(x))
+}
+
+func (e *Env) double(x tree.Expr) tree.Expr {
+	const exactDigits = 15 // DuckDB's own conversion rounds twice beyond these
+	x = e.Number(x)
+	switch t := x.Type(); {
+	case t.Kind == tree.Double:
+		return x
+	case t.Guard > 0 && t.Digits() > exactDigits:
+		return cast(cast(x, textType), doubleType)
+	}
+	return cast(x, doubleType)
+}
+
+// Int returns x as a 64-bit integer. Numbers are rounded, and text is cut at its first non-digit.
+func (e *Env) Int(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Kind == tree.Text || t.Kind == tree.Binary && !t.Hex {
+		return goCall("text_int", intType, e.Text(x))
+	}
+	x = e.Number(x)
+	switch t := x.Type(); {
+	case t.Kind == tree.Int:
+		return x
+	case t.Unsigned:
+		return call("signed_bits", intType, x)
+	case t.Kind == tree.Decimal:
+		return cast(x, tree.IntOf(t.Whole+1))
+	}
+	return cast(x, intType)
+}
+
+// unsigned returns x as BIGINT UNSIGNED. A negative number wraps around.
+func (e *Env) unsigned(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Unsigned {
+		return x
+	} else if t.Kind != tree.Decimal {
+		x = e.Int(x)
+	}
+	return call("unsigned_bits", tree.UnsignedInt(), x)
+}
+
+// toDecimal rounds x to a decimal type.
+func (e *Env) toDecimal(x tree.Expr, to tree.Type) tree.Expr {
+	if t := x.Type(); t.Kind != tree.Text {
+		x = e.Number(x)
+	}
+	if t := x.Type(); t.Kind == tree.Decimal && t.Held() == to.Held() && !isLiteral(x) && t.Whole <= to.Whole {
+		return retype(x, to)
+	}
+	if x.Type().Kind.IsExact() {
+		return cast(x, to)
+	}
+	// MySQL also takes a double by its shortest digits, and not by its binary value.
+	return rescale(goCall("text_decimal", wideType, e.Text(x), Constant(to.Held())), to)
+}
+
+// Condition returns x as true, false or NULL.
+func (e *Env) Condition(x tree.Expr) tree.Expr {
+	if x.Type().Kind == tree.Bool {
+		return x
+	}
+	return e.Compare("<>", e.Number(x), Constant(0))
+}
+
+// Text returns x as MySQL would show it.
+func (e *Env) Text(x tree.Expr) tree.Expr {
+	switch t := x.Type(); t.Kind {
+	case tree.Text:
+		return x
+	case tree.Bool:
+		return cast(e.Number(x), textType)
+	case tree.Decimal:
+		if x = Settle(x); x.Type().Whole == 0 { // DuckDB would leave out the zero before the point
+			x = cast(x, tree.DecimalOf(1, t.Scale, 0))
+		}
+	case tree.Float:
+		return goCall("double_text", textType, e.double(x), Constant(32))
+	case tree.Double:
+		return goCall("double_text", textType, x, Constant(64))
+	case tree.Date:
+		return e.Function("date_format", x, Constant("%Y-%m-%d"))
+	case tree.Time:
+		return goCall("time_text", textType, x, Constant(t.Scale))
+	case tree.Datetime, tree.Instant:
+		return goCall("datetime_text", textType, e.Datetime(x), Constant(t.Scale))
+	case tree.Binary:
+		return goCall("utf8", textType, x)
+	case tree.JSON:
+		return goCall("json_text", textType, x)
+	}
+	return cast(x, textType)
+}
+
+func (e *Env) bytes(x tree.Expr) tree.Expr {
+	if x.Type().Kind == tree.Binary {
+		return retype(x, binaryType)
+	}
+	if x = e.Text(x); isLiteral(x) {
+		return retype(x, binaryType)
+	}
+	return call("encode", binaryType, x)
+}
+
+// temporalText returns the text that a date or time is read from, and its digits of fractional seconds.
+func (e *Env) temporalText(x tree.Expr, parse func(string) (scalar.Moment, bool)) (tree.Expr, int) {
+	t := x.Type()
+	if t.Kind == tree.JSON {
+		return goCall("json_unquote", textType, x), tree.MaxFraction
+	}
+	x = e.Text(x)
+	if text, ok := ValueOf[string](x); ok {
+		moment, _ := parse(text)
+		return x, moment.Fraction
+	}
+	if t.Kind.IsExact() {
+		return x, t.Scale
+	}
+	return x, tree.MaxFraction
+}
+
+// Datetime returns x as a wall-clock reading in the session's zone, or NULL if it is none.
+func (e *Env) Datetime(x tree.Expr) tree.Expr {
+	t := x.Type()
+	result := tree.TemporalOf(tree.Datetime, t.Scale)
+	switch t.Kind {
+	case tree.Datetime:
+		return x
+	case tree.Null, tree.Date:
+		return cast(x, result)
+	case tree.Instant:
+		return e.inZone("to_zone", call("from_micros", result, call("micros", intType, x)))
+	case tree.Time:
+		return goCall("add_micros", result, e.Datetime(e.Function("curdate")), x, Constant(1))
+	}
+	text, fraction := e.temporalText(x, scalar.ParseDatetime)
+	return goCall("text_datetime", tree.TemporalOf(tree.Datetime, fraction), text)
+}
+
+// inZone shifts a datetime between UTC and the session's zone.
+func (e *Env) inZone(direction string, x tree.Expr) tree.Expr {
+	if e.Zone == time.UTC {
+		return x
+	}
+	return goCall(direction, x.Type(), x, Constant(e.Zone.String()))
+}
+
+func (e *Env) date(x tree.Expr) tree.Expr {
+	if x.Type().Kind == tree.Date {
+		return x
+	}
+	return cast(e.Datetime(x), dateType)
+}
+
+// clock returns x as a TIME.
+func (e *Env) clock(x tree.Expr) tree.Expr {
+	t := x.Type()
+	switch {
+	case t.Kind == tree.Time:
+		return x
+	case t.Kind.HasDate():
+		return call("time_of_day", tree.TemporalOf(tree.Time, t.Scale), e.Datetime(x))
+	}
+	text, fraction := e.temporalText(x, scalar.ParseTime)
+	return goCall("text_time", tree.TemporalOf(tree.Time, fraction), text)
+}
+
+// withFraction rounds a TIME or DATETIME to so many digits of fractional seconds.
+func (e *Env) withFraction(x tree.Expr, fraction int) tree.Expr {
+	const pastYearZero = 100_000_000_000_000_000 // makes moments positive, so that halves round up
+	to, places := tree.TemporalOf(x.Type().Kind, fraction), Constant(fraction-tree.MaxFraction)
+	switch {
+	case fraction >= x.Type().Scale:
+		return retype(x, to)
+	case to.Kind == tree.Time:
+		return call("round_micros", to, x, places)
+	}
+	rounded := call("round_micros", intType, e.Arithmetic("+", micros(x), Constant(pastYearZero)), places)
+	return call("from_micros", to, e.Arithmetic("-", rounded, Constant(pastYearZero)))
+}
+
+// micros returns the microseconds of a TIME, or of a DATETIME since 1970.
+func micros(x tree.Expr) tree.Expr {
+	if x.Type().Kind == tree.Time || isLiteral(x) {
+		return retype(x, intType)
+	}
+	return call("micros", intType, x)
+}
+
+// Convert returns x as a type that Common chose for it, or that a column has.
+func (e *Env) Convert(x tree.Expr, to tree.Type) tree.Expr {
+	if x.Type() == to {
+		return x
+	}
+	if isNull(x) {
+		return null(to)
+	}
+	switch to.Kind {
+	case tree.Bool:
+		return e.Condition(x)
+	case tree.Int:
+		return retype(e.Int(x), to)
+	case tree.Decimal:
+		return e.toDecimal(x, to)
+	case tree.Float:
+		return cast(e.double(x), to)
+	case tree.Double:
+		return e.double(x)
+	case tree.Date:
+		return e.date(x)
+	case tree.Time:
+		return e.withFraction(e.clock(x), to.Scale)
+	case tree.Datetime:
+		return e.withFraction(e.Datetime(x), to.Scale)
+	case tree.Text:
+		return retype(e.Text(x), to)
+	case tree.Binary:
+		return e.bytes(x)
+	case tree.JSON:
+		return e.Document(x)
+	}
+	if x.Type().Kind != to.Kind {
+		Refuse("converting %s to %s", x.Type().Kind, to.Kind)
+	}
+	return retype(x, to)
+}
+
+// Output returns x in the form that a result carries: see plan.Column.
+func (e *Env) Output(x tree.Expr) tree.Expr {
+	switch t := x.Type(); t.Kind {
+	case tree.Bool, tree.Int:
+		return call("cast", intType, x)
+	case tree.Decimal:
+		x = Settle(x)
+		return cast(x, x.Type())
+	case tree.Instant:
+		return e.Datetime(x)
+	case tree.JSON:
+		return retype(e.Text(x), t)
+	case tree.Null, tree.Time, tree.Float, tree.Double:
+		return cast(x, t)
+	}
+	return x
+}
+
+// Fixed returns x in the widest form of its type, and held in exactly that.
+func (e *Env) Fixed(x tree.Expr) tree.Expr {
+	x = Settle(x)
+	switch t := x.Type(); t.Kind {
+	case tree.Bool, tree.Int:
+		return call("cast", intType, x)
+	case tree.Decimal:
+		return call("cast", tree.DecimalOf(tree.MaxDigits, t.Scale, 0), x)
+	}
+	return x
+}

@@ -1,0 +1,195 @@
+package funcs
+
+import (
+	"slices"
+	"strings"
+
+	"tarn/catalog/plan/jsondoc"
+	"tarn/catalog/plan/tree"
+)
+
+func jsonRows() map[string]row {
+	count := tree.IntOf(10)
+	return map[string]row{
+		"json_type":          {params: "j", result: textType, inGo: "json_type"},
+		"json_depth":         {params: "j", result: count, inGo: "json_depth"},
+		"json_quote":         {params: "s", inGo: "json_quote"},
+		"json_overlaps":      {params: "jj", result: boolType, inGo: "json_overlaps"},
+		"json_length":        {params: "j|s", build: atPath("json_length", count, 1)},
+		"json_keys":          {params: "j|s", build: atPath("json_keys", jsonType, 1)},
+		"json_contains":      {params: "jj|s", build: atPath("json_contains", boolType, 2)},
+		"json_extract":       {params: "js*", build: (*Env).jsonExtract},
+		"json_value":         {params: "js", result: textType, inGo: "json_scalar"},
+		"json_unquote":       {params: "a", build: (*Env).jsonUnquote},
+		"json_contains_path": {params: "jss*", build: (*Env).jsonContainsPath},
+		"json_array":         {params: "|a*", build: (*Env).jsonArray},
+		"json_object":        {params: "|a*", build: (*Env).jsonObject},
+		"json_set":           {params: "jaa*", build: putting(true, true)},
+		"json_insert":        {params: "jaa*", build: putting(true, false)},
+		"json_replace":       {params: "jaa*", build: putting(false, true)},
+		"json_remove": {params: "js*", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			for _, path := range a[1:] {
+				a[0] = goCall("json_remove", jsonType, a[0], path)
+			}
+			return a[0]
+		}},
+		"json_valid": {params: "a", build: func(e *Env, a []tree.Expr) tree.Expr {
+			if kind := a[0].Type().Kind; kind != tree.Text && kind != tree.JSON {
+				return when(e.allPresent(a[0]), Constant(false))
+			}
+			return goCall("json_valid", boolType, a[0])
+		}},
+	}
+}
+
+// Document returns JSON as it is, and parses text.
+func (e *Env) Document(x tree.Expr) tree.Expr {
+	switch x.Type().Kind {
+	case tree.JSON:
+		return x
+	case tree.Text, tree.Null:
+	default:
+		WrongArguments.Fail("Invalid data type for JSON data: a JSON string or JSON type is required")
+	}
+	return goCall("json_parse", jsonType, e.Text(x))
+}
+
+// jsonValue returns the JSON value that stands for x. Text becomes a string.
+func (e *Env) jsonValue(x tree.Expr) tree.Expr {
+	_, isColumn := x.(*tree.Column)
+	switch t := x.Type(); {
+	case t.Kind == tree.JSON:
+		return x
+	case t.Kind == tree.Bool && !isColumn: // a BOOLEAN column is a TINYINT
+		return retype(e.Case(x, Constant("true"), e.Not(x), Constant("false"), Constant(nil)), jsonType)
+	case t.Kind.IsExact():
+		return retype(e.Text(x), jsonType)
+	case t.Kind.IsNumber():
+		return goCall("json_double", jsonType, e.double(x))
+	case t.Kind == tree.Binary:
+		Refuse("a binary string in JSON")
+	case t.Kind.IsTemporal():
+		x = retype(x, tree.TemporalOf(t.Kind, tree.MaxFraction))
+	}
+	return goCall("json_quote", jsonType, e.Text(x))
+}
+
+// jsonItem returns the text of x as part of a document, where NULL is null.
+func (e *Env) jsonItem(x tree.Expr) tree.Expr {
+	return e.Function("ifnull", retype(e.jsonValue(x), textType), Constant("null"))
+}
+
+// jsonMember returns the text of one member of an object.
+func (e *Env) jsonMember(key, value tree.Expr) tree.Expr {
+	name := e.Function("json_quote", key)
+	if !isLiteral(name) || isNull(name) {
+		name = e.Function("ifnull", name, Failure(textType, "JSON documents may not contain NULL member names"))
+	}
+	return e.Function("concat", name, Constant(":"), e.jsonItem(value))
+}
+
+// enclose puts the items, separated by commas, between a pair of brackets.
+func (e *Env) enclose(brackets string, items ...tree.Expr) tree.Expr {
+	parts := []tree.Expr{Constant(brackets[:1])}
+	for i, item := range items {
+		if i > 0 {
+			parts = append(parts, Constant(","))
+		}
+		parts = append(parts, item)
+	}
+	return retype(e.concat(append(parts, Constant(brackets[1:]))), jsonType)
+}
+
+func (e *Env) jsonArray(a []tree.Expr) tree.Expr { return e.enclose("[]", mapped(a, e.jsonItem)...) }
+
+func pairs(function string, args []tree.Expr) [][]tree.Expr {
+	if len(args)%2 != 0 {
+		ArgumentCount.Fail("Incorrect parameter count in the call to native function '%s'", function)
+	}
+	return slices.Collect(slices.Chunk(args, 2))
+}
+
+func (e *Env) jsonObject(a []tree.Expr) tree.Expr {
+	var members []tree.Expr
+	for _, pair := range pairs("json_object", a) {
+		members = append(members, e.jsonMember(pair[0], pair[1]))
+	}
+	return e.enclose("{}", members...)
+}
+
+func putting(insert, replace bool) func(*Env, []tree.Expr) tree.Expr {
+	return func(e *Env, a []tree.Expr) tree.Expr {
+		doc := a[0]
+		for _, pair := range pairs("json_set", a[1:]) {
+			doc = goCall("json_put", jsonType, doc, e.Text(pair[0]), e.jsonItem(pair[1]), Constant(insert), Constant(replace))
+		}
+		return doc
+	}
+}
+
+// atPath builds a function of so many arguments, and then of an optional path into the first.
+func atPath(name string, result tree.Type, count int) func(*Env, []tree.Expr) tree.Expr {
+	return func(_ *Env, a []tree.Expr) tree.Expr {
+		if len(a) > count {
+			if text, ok := ValueOf[string](a[count]); ok && name != "json_length" {
+				if path, err := jsondoc.ParsePath(text); err == nil && !path.IsSingle() {
+					WrongArguments.Fail("%s", jsondoc.ErrWildcard)
+				}
+			}
+			a[0] = goCall("json_extract", jsonType, a[0], a[count])
+		}
+		return goCall(name, result, a[:count]...)
+	}
+}
+
+// Matches returns the array of all the values that a path matches.
+func Matches(doc, path tree.Expr) tree.Expr { return goCall("json_matches", jsonType, doc, path) }
+
+func (e *Env) jsonExtract(a []tree.Expr) tree.Expr {
+	if len(a) == 2 {
+		return goCall("json_extract", jsonType, a...)
+	}
+	perPath := e.enclose("[]", mapped(a[1:], func(path tree.Expr) tree.Expr { return retype(Matches(a[0], path), textType) })...)
+	return goCall("json_extract", jsonType, perPath, Constant("$[*][*]"))
+}
+
+func (e *Env) jsonUnquote(a []tree.Expr) tree.Expr {
+	if a[0].Type().Kind == tree.JSON {
+		return goCall("json_unquote", textType, a[0])
+	}
+	text := e.Text(a[0])
+	return e.Case(e.Like(text, Constant(`"%"`), Constant("")), goCall("json_unquote", textType, text), text)
+}
+
+func (e *Env) jsonContainsPath(a []tree.Expr) tree.Expr {
+	mode, _ := ValueOf[string](a[1])
+	operator, ok := map[string]string{"one": "or", "all": "and"}[strings.ToLower(mode)]
+	if !ok {
+		WrongArguments.Fail("The oneOrAll argument to json_contains_path must be the constant 'one' or 'all'")
+	}
+	return e.Logic(operator, mapped(a[2:], func(path tree.Expr) tree.Expr { return e.Function("json_length", Matches(a[0], path)) })...)
+}
+
+// MemberOf is x MEMBER OF (array).
+func (e *Env) MemberOf(x, array tree.Expr) tree.Expr {
+	return goCall("json_member", boolType, e.jsonValue(x), e.Document(array))
+}
+
+// JSONAs returns the value at a path as a type, or NULL if it is not one. Text may have length characters, unless that is negative.
+func (e *Env) JSONAs(doc, path tree.Expr, to tree.Type, length int) tree.Expr {
+	if to.Kind == tree.JSON {
+		return e.Function("json_extract", doc, path)
+	}
+	text := e.Function("json_value", doc, path)
+	switch {
+	case to.Kind == tree.Text && length >= 0:
+		return when(e.Compare("<=", e.Function("char_length", text), Constant(length)), text)
+	case to.Kind.IsNumber():
+		numeric := e.Function("regexp_like", text, Constant(`^ *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *$`))
+		text = e.Case(e.Compare("=", text, Constant("true")), Constant("1"), e.Compare("=", text, Constant("false")), Constant("0"), when(numeric, text))
+		if to.Kind == tree.Int {
+			text = e.toDecimal(text, wideType)
+		}
+	}
+	return e.Convert(text, to)
+}

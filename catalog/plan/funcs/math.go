@@ -1,0 +1,146 @@
+package funcs
+
+import (
+	"math"
+
+	"tarn/catalog/plan/scalar"
+	"tarn/catalog/plan/tree"
+)
+
+func mathRows() map[string]row {
+	const finite = "CASE WHEN isinf($1) OR isnan($1) THEN error('DOUBLE value is out of range') ELSE $1 END"
+	rows := map[string]row{
+		"finite":      {duck: "(" + finite + ")"},
+		"raise":       {duck: "pow($1, $2)"},
+		"exponential": {duck: "exp($1)"},
+		"round_exact": {duck: "CAST(round($1, $2) AS $T)"},
+		"cut_exact":   {duck: "CAST(trunc($1, $2) AS $T)"},
+		"round_down":  {duck: "CAST(floor($1) AS $T)"},
+		"round_up":    {duck: "CAST(ceil($1) AS $T)"},
+		"random":      {duck: "random()"},
+		"abs":         {params: "n", duck: "abs(CAST($1 AS $T))"},
+		"sign":        {params: "n", result: tree.IntOf(1), duck: "sign($1)"},
+		"sqrt":        {params: "f", duck: "sqrt(CASE WHEN $1 >= 0 THEN $1 END)"},
+		"degrees":     {params: "f", duck: "($1 * (180 / pi()))"},
+		"radians":     {params: "f", duck: "($1 * (pi() / 180))"},
+		"cot":         {params: "f", duck: "(1 / tan($1))"},
+		"atan2":       {params: "ff", duck: "atan2($1, $2)"},
+		"atan":        {params: "f|f", defaults: []any{1.0}, duck: "atan2($1, $2)"},
+		"conv":        {params: "sii", inGo: "conv"},
+		"crc32":       {params: "b", result: tree.IntOf(10), inGo: "crc32"},
+		"count_bits":  {duck: "bit_count(CAST($1 AS UBIGINT))"},
+		"floor":       {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_down", a[0]) }},
+		"ceil":        {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_up", a[0]) }},
+		"round":       {params: "n|i", defaults: []any{0}, build: rounding("round_exact", "round_double")},
+		"truncate":    {params: "ni", build: rounding("cut_exact", "truncate_double")},
+		"format":      {params: "ni", build: (*Env).format},
+		"pi":          {params: "-", build: func(*Env, []tree.Expr) tree.Expr { return Constant(math.Pi) }},
+		"bin":         {params: "a", build: inBase(2)},
+		"oct":         {params: "a", build: inBase(8)},
+		"bit_count": {params: "a", build: func(e *Env, a []tree.Expr) tree.Expr {
+			return call("count_bits", tree.IntOf(2), e.unsigned(a[0]))
+		}},
+		"pow": {params: "ff", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			return call("finite", doubleType, call("raise", doubleType, a...))
+		}},
+		"exp": {params: "f", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			return call("finite", doubleType, call("exponential", doubleType, a...))
+		}},
+		"log": {params: "f|f", build: func(e *Env, a []tree.Expr) tree.Expr {
+			if len(a) == 1 {
+				return e.Function("ln", a[0])
+			}
+			return e.Arithmetic("/", e.Function("ln", a[1]), e.Function("ln", a[0]))
+		}},
+		"rand": {params: "|a", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			if len(a) > 0 {
+				Refuse("RAND with a seed")
+			}
+			return call("random", doubleType)
+		}},
+	}
+	for _, name := range []string{"ln", "log2", "log10"} {
+		rows[name] = row{params: "f", duck: name + "(CASE WHEN $1 > 0 THEN $1 END)"}
+	}
+	for _, name := range []string{"asin", "acos"} {
+		rows[name] = row{params: "f", duck: name + "(CASE WHEN abs($1) <= 1 THEN $1 END)"}
+	}
+	for _, name := range []string{"sin", "cos", "tan"} {
+		rows[name] = row{params: "f", duck: name + "($1)"}
+	}
+	return rows
+}
+
+func inBase(base int) func(*Env, []tree.Expr) tree.Expr {
+	return func(e *Env, a []tree.Expr) tree.Expr { return e.Function("conv", a[0], Constant(10), Constant(base)) }
+}
+
+// toWhole is FLOOR or CEIL.
+func toWhole(name string, x tree.Expr) tree.Expr {
+	switch t := x.Type(); {
+	case t.Kind == tree.Double:
+		return call(name, t, x)
+	case t.Held() == 0:
+		return x
+	case t.Whole+1 < tree.IntDigits:
+		return call(name, tree.IntOf(t.Whole+1), x)
+	default:
+		return call(name, tree.DecimalOf(t.Whole+1, 0, 0), x)
+	}
+}
+
+// rounding builds ROUND or TRUNCATE.
+func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
+	return func(_ *Env, a []tree.Expr) tree.Expr {
+		x, t := a[0], a[0].Type()
+		constant, ok := ValueOf[int64](a[1])
+		places := int(max(-tree.MaxDigits, min(constant, tree.MaxScale)))
+		switch {
+		case t.Kind == tree.Double:
+			return goCall(double, t, a...)
+		case isNull(a[1]):
+			return null(t)
+		case !ok:
+			Refuse("ROUND or TRUNCATE of an exact number to places that are not constant")
+		case places >= t.Held():
+			return x
+		}
+		result := tree.DecimalOf(t.Whole+1, max(0, min(places, t.Scale)), 0)
+		if t.Kind == tree.Int {
+			result = tree.IntOf(t.Whole + 1)
+		}
+		return call(exact, result, cast(x, tree.DecimalOf(t.Whole+1, t.Scale, t.Guard)), Constant(min(places, t.Scale)))
+	}
+}
+
+func (e *Env) format(a []tree.Expr) tree.Expr {
+	constant, ok := ValueOf[int64](a[1])
+	if !ok {
+		Refuse("FORMAT to places that are not constant")
+	}
+	x, places := a[0], int(max(0, min(constant, tree.MaxScale)))
+	if x.Type().Kind == tree.Double {
+		x = e.Function("round", x, Constant(places))
+	}
+	return goCall("group_digits", textType, e.Text(e.toDecimal(x, tree.DecimalOf(tree.MaxDigits, places, 0))))
+}
+
+// secondsToMicros returns a number of seconds as microseconds, and how many digits of fraction it has.
+func (e *Env) secondsToMicros(seconds tree.Expr) (tree.Expr, int) {
+	seconds = e.Number(seconds)
+	fraction := tree.MaxFraction
+	if t := seconds.Type(); t.Kind.IsExact() {
+		fraction = min(t.Scale, fraction)
+	}
+	return unscale(e.toDecimal(e.toDecimal(seconds, tree.DecimalOf(tree.IntDigits, fraction, 0)),
+		tree.DecimalOf(tree.IntDigits, tree.MaxFraction, 0)), intType), fraction
+}
+
+// microsToSeconds is the inverse of secondsToMicros.
+func microsToSeconds(micros tree.Expr, fraction int) tree.Expr {
+	const whole = 12
+	if fraction == 0 {
+		return call("int_divide", tree.IntOf(whole), micros, Constant(scalar.Second))
+	}
+	return Settle(rescale(micros, tree.DecimalOf(whole, fraction, tree.MaxFraction-fraction)))
+}

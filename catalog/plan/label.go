@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"strings"
+
+	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+)
+
+// labelOf returns the name that MySQL gives to an item of a select list.
+func labelOf(item *ast.AliasedExpr) string {
+	if !item.As.IsEmpty() {
+		return item.As.String()
+	}
+	switch e := withoutParentheses(item.Expr).(type) {
+	case *ast.ColName:
+		if !isVariable(e) {
+			return e.Name.String()
+		}
+		if e.Qualifier.IsEmpty() {
+			return e.Name.String()
+		}
+		return e.Qualifier.Name.String() + "." + e.Name.String()
+	case *ast.NullVal:
+		return "NULL"
+	case *ast.SQLVal:
+		if e.Type == ast.StrVal {
+			return strings.TrimLeft(string(e.Val), " ")
+		}
+	}
+	if item.InputExpression == "" {
+		return asWritten(ast.String(item.Expr))
+	}
+	quote := lostQuote(item.Expr, item.InputExpression)
+	return asWritten(quote + item.InputExpression + quote)
+}
+
+func isVariable(name *ast.ColName) bool {
+	return strings.HasPrefix(name.Name.String(), "@") || strings.HasPrefix(name.Qualifier.Name.String(), "@")
+}
+
+func withoutParentheses(e ast.Expr) ast.Expr {
+	for {
+		inner, ok := e.(*ast.ParenExpr)
+		if !ok {
+			return e
+		}
+		e = inner.Expr
+	}
+}
+
+// lostQuote returns the quote that the parser took from both ends of a text such as 'a' = 'b', if it did.
+func lostQuote(e ast.Expr, text string) string {
+	switch e := e.(type) {
+	case *ast.BinaryExpr:
+		return lostQuote(e.Left, text)
+	case *ast.ComparisonExpr:
+		return lostQuote(e.Left, text)
+	case *ast.RangeCond:
+		return lostQuote(e.Left, text)
+	case *ast.AndExpr:
+		return lostQuote(e.Left, text)
+	case *ast.OrExpr:
+		return lostQuote(e.Left, text)
+	case *ast.ColName:
+		for _, first := range []string{e.Qualifier.DbQualifier.String(), e.Qualifier.Name.String(), e.Name.String()} {
+			if first != "" && strings.HasPrefix(text, first+"`") {
+				return "`"
+			}
+		}
+	case *ast.SQLVal:
+		for _, quote := range []string{"'", `"`} {
+			value := string(e.Val) + quote
+			if e.Type == ast.StrVal && strings.HasPrefix(text, value) && !strings.HasPrefix(text, quote+value) {
+				return quote
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,141 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"github.com/dolthub/go-mysql-server/sql"
+
+	"tarn/catalog/plan/duck"
+	"tarn/catalog/plan/funcs"
+	"tarn/catalog/plan/tree"
+	"tarn/storage/batch"
+)
+
+// maxColumns bounds the columns of all of a query's tables and select lists together. The binder numbers them in 16 bits.
+const maxColumns = 50_000
+
+// Lower turns the bound plan of a prepared query into a tree. A parameter that has no value yet counts as NULL.
+func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, err error) {
+	defer funcs.Catch(&err)
+	l := &lowerer{
+		session: session{ctx},
+		bound:   map[sql.ColumnId]*tree.Column{},
+		origins: map[*tree.Column]origin{},
+		used:    map[*tree.Column]bool{},
+	}
+	l.Env = l.session.env(settings)
+	root := l.relation(bound)
+	query = &Query{}
+	final, ok := root.(*tree.Project)
+	if !ok {
+		final = l.project(root, columnValues(root)...)
+	}
+	for i, output := range final.Outputs {
+		value := l.Output(output.Value)
+		query.Columns = append(query.Columns, l.describe(output))
+		query.Columns[i].Vector = value.Type().Storage()
+		final.Outputs[i] = tree.Definition{Column: l.newColumn(value.Type(), output.Column.Name), Value: value}
+	}
+	query.Root = final
+	if limit := l.session.number("sql_select_limit"); limit < math.MaxInt32 && (!ok || !l.limited) {
+		query.Root = &tree.Limit{Input: final, Count: limit}
+	}
+	for _, scan := range l.scans {
+		l.dropUnused(scan)
+	}
+	query.Scans = l.scans
+	duck.Print(query.Root, func(*Scan) string { return "" }) // refuses a query that is too large to print
+	return query, nil
+}
+
+// lowerer holds the state of one translation.
+type lowerer struct {
+	*funcs.Env
+	session session
+	columns int
+	// bound finds columns by the binder's ids. The ids inside a common table expression are bound anew for each use.
+	bound   map[sql.ColumnId]*tree.Column
+	origins map[*tree.Column]origin
+	used    map[*tree.Column]bool
+	// reads lists the columns that names have resolved to, in order.
+	reads      []*tree.Column
+	scans      []*Scan
+	recursions []*recursion
+	depth      int
+	// limited says that the SELECT lowered last has a LIMIT.
+	limited bool
+	// addsNulls says that somewhere a column that cannot be NULL in its table may become so.
+	addsNulls bool
+}
+
+// origin is the table column that a column is a copy of.
+type origin struct {
+	scan   *Scan
+	column *sql.Column
+}
+
+func (l *lowerer) newColumn(t tree.Type, name string) *tree.Column {
+	if l.columns++; l.columns > maxColumns {
+		funcs.TooComplex.Fail("The query has more than %d columns in all", maxColumns)
+	}
+	return &tree.Column{ID: l.columns, Of: t, Name: name}
+}
+
+// define makes a column for a value.
+func (l *lowerer) define(value tree.Expr, name string) tree.Definition {
+	column := l.newColumn(value.Type(), name)
+	if source, ok := value.(*tree.Column); ok {
+		if from, ok := l.origins[source]; ok {
+			l.origins[column] = from
+		}
+	}
+	return tree.Definition{Column: column, Value: value}
+}
+
+// project computes values from a relation. They take the names of the relation's columns, in order.
+func (l *lowerer) project(input tree.Node, values ...tree.Expr) *tree.Project {
+	project, columns := &tree.Project{Input: input}, input.Columns()
+	for i, value := range values {
+		name := ""
+		if i < len(columns) {
+			name = columns[i].Name
+		}
+		project.Outputs = append(project.Outputs, l.define(value, name))
+	}
+	return project
+}
+
+func columnValues(n tree.Node) []tree.Expr {
+	var values []tree.Expr
+	for _, column := range n.Columns() {
+		values = append(values, column)
+	}
+	return values
+}
+
+func (l *lowerer) describe(output tree.Definition) Column {
+	t := funcs.Settle(output.Value).Type()
+	column := Column{Label: output.Column.Name, Type: resultType(t), Nullable: true, Fraction: t.Scale}
+	if from, ok := l.origins[output.Column]; ok {
+		column.Database, column.Table, column.Name = from.scan.Database, from.scan.Table.Name(), from.column.Name
+		column.Type, column.Nullable = from.column.Type, from.column.Nullable || l.addsNulls
+	}
+	return column
+}
+
+func (l *lowerer) dropUnused(scan *Scan) {
+	scan.Outputs = slices.DeleteFunc(scan.Outputs, func(column *tree.Column) bool { return !l.used[column] })
+	for _, column := range scan.Outputs {
+		scan.Fields = append(scan.Fields, l.field(column))
+	}
+}
+
+// field returns how a scan's column is stored.
+func (l *lowerer) field(column *tree.Column) batch.Field {
+	field, err := FieldOf(l.origins[column].column)
+	if err != nil {
+		funcs.NotSupported.Fail("%s", err)
+	}
+	return field
+}

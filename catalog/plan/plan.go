@@ -1,0 +1,74 @@
+// Package plan translates a SELECT into one DuckDB statement that gives MySQL's answer.
+//
+//	text ─Rewrite─▶ parser ─Prepare─▶ binder ─Lower─▶ tree ─DuckDB─▶ SQL
+//
+// The parser and the binder are go-mysql-server's. Whatever cannot be translated
+// faithfully is a *mysql.SQLError that names it.
+package plan
+
+import (
+	"time"
+
+	"github.com/dolthub/go-mysql-server/sql"
+
+	"tarn/catalog/plan/duck"
+	"tarn/catalog/plan/scalar"
+	"tarn/catalog/plan/tree"
+	"tarn/storage/batch"
+)
+
+// Settings are the inputs of a query besides its text, its tables and its session's variables.
+type Settings struct {
+	// Now is the time that NOW() reports.
+	Now time.Time
+}
+
+// Scan is one reading of a table.
+type Scan = tree.Scan
+
+// Bound is a range that a scan's column must lie in.
+type Bound = tree.Bound
+
+// Column describes a column of the result.
+type Column struct {
+	Label    string
+	Type     sql.Type
+	Nullable bool
+	// Vector is the column's exact type in DuckDB's result, in the natural form
+	// that Query.DuckDB describes. It is never Bool, UUID, Unknown, TimestampTZ or an integer
+	// narrower than Int64: a TIMESTAMP arrives as a Timestamp in the session's zone,
+	// BIGINT UNSIGNED as decimal(20,0), and JSON as the text that MySQL would send.
+	Vector batch.Type
+	// Fraction is how many digits follow the point in a decimal, or in the seconds of a time. The rest are zero.
+	Fraction int
+	// Database, Table and Name say which table column this is, if it is a plain one.
+	Database, Table, Name string
+}
+
+// Query is a lowered SELECT.
+type Query struct {
+	Root    tree.Node
+	Columns []Column
+	// Scans lists every reading of a table, in subqueries too. A table may be read more than once.
+	Scans []*Scan
+}
+
+// DuckDB prints the query. For each scan, relation returns a parenthesised SELECT
+// that has at least the scan's Fields under their own names, in DuckDB's natural
+// types: Time is BIGINT microseconds; JSON, UUID and Unknown are VARCHAR; Bool is BOOLEAN.
+func (q *Query) DuckDB(relation func(*Scan) string) string { return duck.Print(q.Root, relation) }
+
+// DuckDBSettings returns the statements that must have run for printed queries to be right.
+func DuckDBSettings() []string {
+	return []string{
+		"SET GLOBAL TimeZone = 'UTC'",
+		"SET GLOBAL Calendar = 'gregorian'",
+		"SET GLOBAL scalar_subquery_error_on_multiple_rows = true",
+	}
+}
+
+// GoFunction is a function that printed queries call, and that must be registered in DuckDB.
+type GoFunction = scalar.Function
+
+// GoFunctions returns all of them.
+func GoFunctions() []GoFunction { return scalar.Functions() }

@@ -1,0 +1,238 @@
+package plan
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/dolthub/go-mysql-server/sql"
+	"github.com/dolthub/go-mysql-server/sql/expression"
+	"github.com/dolthub/go-mysql-server/sql/types"
+	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+
+	"tarn/catalog/plan/funcs"
+)
+
+// Prepare readies a parsed query for the binder. It changes the statement in place and
+// returns the one to bind, which may be prepared again and bound any number of times.
+//
+// Given whole expressions, the binder alters their meaning: it merges aggregates that differ
+// in the case of a string, rounds a constant to the type of the column beside it, and drops
+// casts and a window's DISTINCT. So each clause is sealed, and the binder is shown only what
+// it must resolve: tables, stars, column names, variables, parameters and subqueries.
+func Prepare(statement ast.SelectStatement) (prepared ast.SelectStatement, err error) {
+	defer funcs.Catch(&err)
+	return (&preparer{}).query(statement), nil
+}
+
+// sealed is syntax that passes through the binder untouched.
+type sealed struct {
+	// syntax is an ast.Expr, or an *ast.Select with all but its FROM and WITH clauses.
+	syntax ast.SQLNode
+	// label is set on an item of a select list, whose names are bound with those of its SELECT.
+	label string
+	// names are the parts of syntax for the binder to resolve.
+	names ast.Exprs
+}
+
+// resolved is sealed syntax in a bound plan. To the binder it is a leaf.
+type resolved struct {
+	*expression.Literal
+	*sealed
+	bound map[ast.Expr]sql.Expression
+}
+
+func (s *sealed) WithResolvedChildren(_ context.Context, children []any) (any, error) {
+	r := &resolved{Literal: expression.NewLiteral(nil, types.LongText), sealed: s, bound: map[ast.Expr]sql.Expression{}}
+	for i, child := range children {
+		r.bound[s.names[i]], _ = child.(sql.Expression)
+	}
+	return r, nil
+}
+
+func (r *resolved) WithChildren(*sql.Context, ...sql.Expression) (sql.Expression, error) {
+	return r, nil
+}
+
+func (s *sealed) injected() ast.Expr { return ast.InjectedExpr{Expression: s, Children: s.names} }
+
+// maxNesting bounds how deep queries may lie inside each other. MySQL's limit is 63.
+const maxNesting = 100
+
+type preparer struct {
+	ctes  []string // those in scope
+	depth int
+}
+
+func (p *preparer) query(statement ast.SelectStatement) ast.SelectStatement {
+	defer func(ctes []string) { p.ctes = ctes }(p.ctes)
+	switch s := statement.(type) {
+	case *ast.ParenSelect:
+		s.Select = p.query(s.Select)
+	case *ast.SetOp:
+		refuseSideEffects(s.Into, s.Lock)
+		if len(s.OrderBy) > 0 || s.Limit != nil { // the binder would move these to an enclosing operation
+			outer := &ast.Select{With: s.With, OrderBy: s.OrderBy, Limit: s.Limit, SelectExprs: ast.SelectExprs{&ast.StarExpr{}}}
+			inner := &ast.SetOp{Type: s.Type, Left: s.Left, Right: s.Right}
+			outer.From = ast.TableExprs{&ast.AliasedTableExpr{
+				Expr: &ast.Subquery{Select: inner}, As: ast.NewTableIdent("set operation"),
+				Auth: ast.AuthInformation{AuthType: ast.AuthType_IGNORE},
+			}}
+			return p.query(outer)
+		}
+		p.with(s.With)
+		s.Left, s.Right = p.query(s.Left), p.query(s.Right)
+	case *ast.Select:
+		if s.Where != nil {
+			if _, done := s.Where.Expr.(ast.InjectedExpr); done {
+				return s
+			}
+		}
+		if p.depth++; p.depth > maxNesting {
+			funcs.TooComplex.Fail("Too high level of nesting for select")
+		}
+		p.selection(s)
+		p.depth--
+	default:
+		funcs.Refuse("this form of query")
+	}
+	return statement
+}
+
+func refuseSideEffects(into *ast.Into, lock *ast.Lock) {
+	if into != nil {
+		funcs.Refuse("SELECT ... INTO")
+	}
+	if lock != nil && lock.Type != "" {
+		funcs.Refuse("a locking read")
+	}
+}
+
+func (p *preparer) with(with *ast.With) {
+	if with == nil {
+		return
+	}
+	for _, cte := range with.Ctes {
+		p.table(cte.AliasedTableExpr)
+		p.ctes = append(p.ctes, strings.ToLower(cte.As.String()))
+	}
+}
+
+// selection moves every clause into one seal, which stands as the WHERE clause.
+func (p *preparer) selection(s *ast.Select) {
+	refuseSideEffects(s.Into, s.Lock)
+	if s.QueryOpts.SQLCalcFoundRows || len(s.QueryOpts.DistinctOn) > 0 {
+		funcs.Refuse("SQL_CALC_FOUND_ROWS or DISTINCT ON")
+	}
+	p.with(s.With)
+	for _, table := range s.From {
+		p.table(table)
+	}
+	clauses := *s
+	seal, labels := &sealed{syntax: &clauses}, map[string]bool{}
+	*s = ast.Select{With: s.With, From: s.From, SelectExprs: slices.Clone(s.SelectExprs)}
+	for i, item := range s.SelectExprs {
+		if item, ok := item.(*ast.AliasedExpr); ok {
+			label := labelOf(item)
+			labels[strings.ToLower(label)] = true
+			p.collect(seal, nil, item.Expr)
+			// The binder matches some names in lower case only, and takes an empty one for none.
+			name := ast.NewColIdent(strings.ToLower(label))
+			if label == "" {
+				name = ast.NewColIdent(" ")
+			}
+			s.SelectExprs[i] = &ast.AliasedExpr{Expr: (&sealed{syntax: item.Expr, label: label}).injected(), As: name}
+		}
+	}
+	p.collect(seal, nil, clauses.Where, clauses.Limit)
+	p.collect(seal, labels, clauses.GroupBy, clauses.Having, clauses.OrderBy)
+	for _, window := range clauses.Window {
+		p.collect(seal, nil, (*ast.Over)(window))
+	}
+	s.Where = &ast.Where{Type: ast.WhereStr, Expr: seal.injected()}
+}
+
+// collect adds the names in some syntax to a seal, except those that may mean an item of the select list.
+func (p *preparer) collect(seal *sealed, labels map[string]bool, syntax ...ast.SQLNode) {
+	_ = ast.Walk(func(node ast.SQLNode) (bool, error) { // the visitor returns no error
+		switch n := node.(type) {
+		case *ast.ColName:
+			if n != nil && (!n.Qualifier.IsEmpty() || !labels[n.Name.Lowered()]) {
+				seal.names = append(seal.names, n)
+			}
+			return false, nil
+		case *ast.SQLVal:
+			if n != nil && n.Type == ast.ValArg {
+				seal.names = append(seal.names, n)
+			}
+		case *ast.Subquery:
+			n.Select = p.query(n.Select)
+			seal.names = append(seal.names, n)
+			return false, nil
+		case *ast.Over:
+			if n != nil {
+				p.collect(seal, labels, n.PartitionBy, n.OrderBy)
+				for _, edge := range frameBounds(n.Frame) {
+					p.collect(seal, labels, edge.Expr)
+				}
+			}
+			return false, nil
+		}
+		return true, nil
+	}, syntax...)
+}
+
+func (p *preparer) expression(e ast.Expr) ast.Expr {
+	if _, done := e.(ast.InjectedExpr); done || e == nil {
+		return e
+	}
+	seal := &sealed{syntax: e}
+	p.collect(seal, nil, e)
+	return seal.injected()
+}
+
+func (p *preparer) table(table ast.TableExpr) {
+	switch t := table.(type) {
+	case *ast.ParenTableExpr:
+		for _, inner := range t.Exprs {
+			p.table(inner)
+		}
+		for len(t.Exprs) > 1 { // the binder takes no list in parentheses
+			t.Exprs = append(ast.TableExprs{&ast.JoinTableExpr{LeftExpr: t.Exprs[0], Join: ast.JoinStr, RightExpr: t.Exprs[1]}}, t.Exprs[2:]...)
+		}
+	case *ast.JoinTableExpr:
+		p.table(t.LeftExpr)
+		p.table(t.RightExpr)
+		t.Condition.On = p.expression(t.Condition.On)
+		for i, column := range t.Condition.Using {
+			t.Condition.Using[i] = ast.NewColIdent(column.Lowered())
+		}
+	case *ast.JSONTableExpr:
+		t.Data = p.expression(t.Data)
+	case *ast.AliasedTableExpr:
+		if len(t.Partitions) > 0 {
+			funcs.Refuse("PARTITION")
+		}
+		p.source(t.Expr)
+	default:
+		funcs.Refuse("a table function")
+	}
+}
+
+func (p *preparer) source(source ast.SimpleTableExpr) {
+	switch s := source.(type) {
+	case *ast.Subquery:
+		s.Select = p.query(s.Select)
+	case *ast.ValuesStatement:
+		for _, row := range s.Rows {
+			for i := range row {
+				row[i] = p.expression(row[i])
+			}
+		}
+	case ast.TableName:
+		// The binder would read the common table expression, whatever the database.
+		if !s.DbQualifier.IsEmpty() && slices.Contains(p.ctes, strings.ToLower(s.Name.String())) {
+			funcs.Refuse("reading table %s beside a common table expression of the same name", s.Name.String())
+		}
+	}
+}

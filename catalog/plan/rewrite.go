@@ -1,0 +1,139 @@
+package plan
+
+import (
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tarn/catalog/query/lexer"
+)
+
+// The functions that stand in for syntax that the parser lacks.
+const (
+	markRollup  = "tarn_rollup"
+	markAny     = "tarn_any"
+	markAll     = "tarn_all"
+	markMember  = "tarn_member_of"
+	markLiteral = "tarn_literal"
+)
+
+// Rewrite closes the gaps in the parser's grammar. It changes only the first
+// statement of text, and only if that is a query. Rewriting twice changes nothing more.
+func Rewrite(text string) string {
+	r := rewriter{text: text}
+	for token := range lexer.Tokens(text) {
+		if token.Is(";") || len(r.tokens) == 0 && !isOneOf(token, "select", "with", "(") {
+			break
+		}
+		r.tokens = append(r.tokens, token)
+	}
+	for i := range r.tokens {
+		if r.tokens[i].Start >= r.done {
+			r.rewriteAt(i)
+		}
+	}
+	if r.done == 0 {
+		return text
+	}
+	return r.out.String() + text[r.done:]
+}
+
+type rewriter struct {
+	text   string
+	tokens []lexer.Token
+	out    strings.Builder
+	done   int // how much of text out stands for
+	open   []parenthesis
+}
+
+type parenthesis struct {
+	after   lexer.Token
+	doubled bool // its closing needs a second one
+}
+
+func isOneOf(token lexer.Token, texts ...string) bool { return slices.ContainsFunc(texts, token.Is) }
+
+func (r *rewriter) token(i int) lexer.Token {
+	if i < 0 || i >= len(r.tokens) {
+		return lexer.Token{Kind: lexer.Unclosed}
+	}
+	return r.tokens[i]
+}
+
+// replace puts before+after in the place of some tokens. A comment between the two
+// records what was there, for labels. It must not be at either end of an expression.
+func (r *rewriter) replace(first, last int, before, after string) {
+	start, end := r.tokens[first].Start, r.tokens[last].End()
+	fmt.Fprintf(&r.out, "%s%s/*~%x~%d~%d*/%s", r.text[r.done:start], before, r.text[start:end], len(before), len(after), after)
+	r.done = end
+}
+
+var replacement = regexp.MustCompile(`/\*~([0-9a-f]*)~(\d{1,9})~(\d{1,9})\*/`)
+
+// asWritten undoes Rewrite in a label.
+func asWritten(label string) string {
+	var out strings.Builder
+	done := 0
+	for _, at := range replacement.FindAllStringSubmatchIndex(label, -1) {
+		original, _ := hex.DecodeString(label[at[2]:at[3]])
+		before, _ := strconv.Atoi(label[at[4]:at[5]])
+		after, _ := strconv.Atoi(label[at[6]:at[7]])
+		out.WriteString(label[done:max(done, at[0]-before)])
+		out.Write(original)
+		done = min(at[1]+after, len(label))
+	}
+	return out.String() + label[done:]
+}
+
+func (r *rewriter) rewriteAt(i int) {
+	previous, token, next := r.token(i-1), r.token(i), r.token(i+1)
+	var inside *parenthesis
+	if len(r.open) > 0 {
+		inside = &r.open[len(r.open)-1]
+	}
+	in := func(functions ...string) bool { return inside != nil && isOneOf(inside.after, functions...) }
+	switch {
+	case token.Is("("):
+		r.open = append(r.open, parenthesis{after: previous})
+	case token.Is(")") && inside != nil:
+		if inside.doubled {
+			r.replace(i, i, ")", ")")
+		}
+		r.open = r.open[:len(r.open)-1]
+	case previous.Is(".") && token.Kind == lexer.Word:
+	case isOneOf(token, "date", "time", "timestamp") && next.Kind == lexer.String && !previous.Is("of"):
+		r.replace(i, i+1, markLiteral+"(", "'"+strings.ToLower(token.Text)+"', "+next.Text+")")
+	case token.Is("{") && isOneOf(next, "d", "t", "ts") && r.token(i+2).Kind == lexer.String && r.token(i+3).Is("}"):
+		kind := map[string]string{"d": "date", "t": "time", "ts": "timestamp"}[strings.ToLower(next.Text)]
+		r.replace(i, i+3, markLiteral+"(", "'"+kind+"', "+r.token(i+2).Text+")")
+	case token.Is("{") && isOneOf(next, "fn", "oj"):
+		r.replace(i, i+1, "(", "")
+	case token.Is("}"):
+		r.replace(i, i, "", ")")
+	case token.Is("n") && next.Kind == lexer.String && next.Text[0] == '\'' && next.Start == token.End():
+		r.replace(i, i, " ", "")
+	case token.Is("with") && next.Is("rollup") && !isOneOf(r.token(i+2), "as", "("):
+		r.replace(i, i+1, ",", markRollup+"()")
+	case isOneOf(token, "any", "some", "all") && isOneOf(previous, "=", "<", ">") && next.Is("("):
+		mark := markAny
+		if token.Is("all") {
+			mark = markAll
+		}
+		r.replace(i, i+1, mark+"(", "(")
+		r.open = append(r.open, parenthesis{doubled: true})
+	case token.Is("member") && next.Is("of") && r.token(i+2).Is("("):
+		r.replace(i, i+1, " =", markMember)
+	case token.Is("returning") && in("json_value"):
+		r.replace(i, i, ",", "CONVERT(NULL,")
+		inside.doubled = true
+	case isOneOf(token, "from", "for") && in("substr", "substring", "mid"):
+		r.replace(i, i, ",", "")
+	case token.Is("from") && in("trim") && isOneOf(previous, "leading", "trailing", "both"):
+		r.replace(i, i, "' '", token.Text)
+	case token.Is("-") && next.Is("-") && next.Start == token.End(): // the parser would take it for a comment
+		r.replace(i, i, "- ", " ")
+	}
+}

@@ -1,0 +1,163 @@
+package scalar
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"strings"
+
+	"tarn/catalog/plan/jsondoc"
+)
+
+func jsonFunctions() []Function {
+	return []Function{
+		onJSON("json_text", "s>s", (*row).appendJSON),
+		onJSON("json_parse", "s>s", func(r *row, doc *jsondoc.Value) {
+			doc.Walk(respellNumber)
+			r.appendJSON(doc)
+		}),
+		onJSON("json_key", "s>b", func(r *row, doc *jsondoc.Value) { r.appendText(doc.AppendKey(r.Data)) }),
+		onJSON("json_unquote", "s>s", func(r *row, doc *jsondoc.Value) { r.AppendString(doc.Unquoted()) }),
+		onJSON("json_type", "s>s", func(r *row, doc *jsondoc.Value) { r.AppendString(jsonType(doc)) }),
+		onJSON("json_depth", "s>i", func(r *row, doc *jsondoc.Value) { r.AppendWord(jsonDepth(doc)) }),
+		onJSON("json_length", "s>i", func(r *row, doc *jsondoc.Value) {
+			if doc.IsScalar() {
+				r.AppendWord(1)
+			} else {
+				r.AppendWord(int64(len(doc.Items())))
+			}
+		}),
+		onJSON("json_keys", "s>s", func(r *row, doc *jsondoc.Value) {
+			var keys []*jsondoc.Value
+			for _, key := range doc.Keys() {
+				keys = append(keys, jsondoc.NewString(key))
+			}
+			if doc.Kind == jsondoc.Object {
+				r.appendJSON(jsondoc.NewArray(keys...))
+			}
+		}),
+		define("json_quote", "s>s", func(r *row) { r.appendText(jsondoc.AppendQuoted(r.Data, r.text(0))) }),
+		define("json_double", "f>s", func(r *row) { r.AppendBytes(jsonDouble(r.float(0))) }),
+		define("json_valid", "s>l", func(r *row) {
+			_, err := jsondoc.Parse(r.bytes(0))
+			r.appendBool(err == nil)
+		}),
+		onJSONPair("json_contains", (*jsondoc.Value).Contains),
+		onJSONPair("json_overlaps", (*jsondoc.Value).Overlaps),
+		onJSONPair("json_member", func(item, array *jsondoc.Value) bool { return jsondoc.NewArray(item).Overlaps(array) }),
+		onPath("json_extract", "ss>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			if found := path.Find(doc); len(found) > 0 && path.IsSingle() {
+				r.appendJSON(found[0])
+			} else if len(found) > 0 {
+				r.appendJSON(jsondoc.NewArray(found...))
+			}
+			return nil
+		}),
+		onPath("json_matches", "ss>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			r.appendJSON(jsondoc.NewArray(path.Find(doc)...))
+			return nil
+		}),
+		onPath("json_scalar", "ss>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			if found := path.Find(doc); len(found) == 1 && found[0].IsScalar() && found[0].Kind != jsondoc.Null {
+				r.AppendString(found[0].Unquoted())
+			}
+			return nil
+		}),
+		onPath("json_put", "sssll>s", true, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			value, err := jsondoc.Parse(r.bytes(2))
+			if err == nil {
+				path.Put(doc, value, r.int(3) != 0, r.int(4) != 0)
+				r.appendJSON(doc)
+			}
+			return err
+		}),
+		onPath("json_remove", "ss>s", true, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			if len(path) == 0 {
+				return errors.New("the path expression '$' is not allowed in this context")
+			}
+			path.Remove(doc)
+			r.appendJSON(doc)
+			return nil
+		}),
+	}
+}
+
+func (r *row) appendJSON(doc *jsondoc.Value) { r.appendText(doc.Append(r.Data)) }
+
+// onJSON defines a function of one document.
+func onJSON(name, signature string, eval func(*row, *jsondoc.Value)) Function {
+	return defineFallible(name, signature, func(r *row) error {
+		doc, err := jsondoc.Parse(r.bytes(0))
+		if err == nil {
+			eval(r, doc)
+		}
+		return err
+	})
+}
+
+// onJSONPair defines a test of two documents.
+func onJSONPair(name string, test func(a, b *jsondoc.Value) bool) Function {
+	return defineFallible(name, "ss>l", func(r *row) error {
+		a, errA := jsondoc.Parse(r.bytes(0))
+		b, errB := jsondoc.Parse(r.bytes(1))
+		if errA == nil && errB == nil {
+			r.appendBool(test(a, b))
+		}
+		return errors.Join(errA, errB)
+	})
+}
+
+// onPath defines a function of a document and a path.
+func onPath(name, signature string, single bool, eval func(*row, *jsondoc.Value, jsondoc.Path) error) Function {
+	return defineFallible(name, signature, func(r *row) error {
+		doc, err := jsondoc.Parse(r.bytes(0))
+		if err != nil {
+			return err
+		}
+		path, err := compile(r, r.bytes(1), jsondoc.ParsePath)
+		if err != nil {
+			return err
+		}
+		if single && !path.IsSingle() {
+			return jsondoc.ErrWildcard
+		}
+		return eval(r, doc, path)
+	})
+}
+
+func jsonDouble(value float64) []byte {
+	text := AppendDouble(nil, value, 64)
+	if !bytes.ContainsAny(text, ".e") {
+		return append(text, ".0"...)
+	}
+	return text
+}
+
+// respellNumber does what MySQL does on reading JSON text: all but 64-bit integers become doubles.
+func respellNumber(v *jsondoc.Value) {
+	if v.Kind == jsondoc.Number && jsonType(v) == "DOUBLE" {
+		*v = *jsondoc.NewNumber(jsonDouble(textDouble(v.Unquoted())))
+	}
+}
+
+func jsonType(v *jsondoc.Value) string {
+	if v.Kind != jsondoc.Number {
+		return [...]string{"NULL", "", "STRING", "OBJECT", "ARRAY", "BOOLEAN"}[v.Kind]
+	}
+	text := v.Unquoted()
+	if _, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return "INTEGER"
+	}
+	if _, err := strconv.ParseUint(text, 10, 64); err == nil && !strings.HasPrefix(text, "-") {
+		return "UNSIGNED INTEGER"
+	}
+	return "DOUBLE"
+}
+
+func jsonDepth(v *jsondoc.Value) int64 {
+	var deepest int64
+	for _, item := range v.Items() {
+		deepest = max(deepest, jsonDepth(item))
+	}
+	return deepest + 1
+}
