@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -118,7 +119,7 @@ func TestEveryTypeComesBackWithTrueBounds(t *testing.T) {
 }
 
 func equalColumns(a, b *batch.Column) bool {
-	return fmt.Sprint(a.States, a.Words, a.Ends) == fmt.Sprint(b.States, b.Words, b.Ends) && bytes.Equal(a.Data, b.Data)
+	return slices.Equal(a.States, b.States) && slices.Equal(a.Words, b.Words) && slices.Equal(a.Ends, b.Ends) && bytes.Equal(a.Data, b.Data)
 }
 
 func TestNaNAndLongValuesLeaveAFileWithoutBounds(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 // MaxChangeRows is the most rows that one Change can hold.
 const MaxChangeRows = 4 << 20
 
-// Change is what one call of Apply does, in the order of its fields.
+// Change is what one call of Apply does.
 type Change struct {
-	// Delete removes rows by where they are.
+	// Delete removes rows by where they are, before Rows apply.
 	Delete []Address
 	// Rows may be nil. Its schema is the table's, now or earlier. The rows are copied.
 	Rows *batch.Batch
@@ -27,7 +27,7 @@ type Change struct {
 	Unless *Watch
 	// Refused describes a row that the table cannot apply. If it is nil or fails, Apply fails.
 	Refused func(row int, cause string) (Reject, error)
-	// Rejects are the caller's own. Rows of the same Change do not retire them.
+	// Rejects are the caller's own, in the order of their Row.
 	Rejects []Reject
 	// Checkpoint is the source's resume state, as UTF-8 text, after these rows. Nil keeps the last.
 	Checkpoint []byte
@@ -64,10 +64,8 @@ func (w *Writer) Apply(ctx context.Context, change Change) (err error) {
 			return err
 		}
 	}
-	for _, reject := range change.Rejects {
-		if err := a.reject(reject, nil); err != nil {
-			return err
-		}
+	if err := a.takeRejects(MaxChangeRows); err != nil {
+		return err
 	}
 	if moves {
 		w.checkpoint = slices.Clone(change.Checkpoint)
@@ -176,17 +174,17 @@ func (a *applier) copyAccepted() {
 	}
 }
 
-// acceptFilled adds a row to the buffer with its Unchanged cells taken from an earlier one.
-func (a *applier) acceptFilled(row int, earlier storedRow) location {
+// acceptMixed adds a row to the buffer that has some cells of its own, and a stored row's for the rest.
+func (a *applier) acceptMixed(row int, stored storedRow, order batch.Order, own func(at int) bool) location {
 	a.copyAccepted()
 	buffer := a.bufferRows()
 	for at := range buffer.Columns {
-		if column := &a.rows.Columns[at]; column.States[row] == batch.Unchanged {
-			buffer.Columns[at].AppendCell(&earlier.rows.Columns[at], earlier.row)
+		if own(at) {
+			buffer.Columns[at].AppendCell(&a.rows.Columns[at], row)
 		} else {
-			buffer.Columns[at].AppendCell(column, row)
+			buffer.Columns[at].AppendCell(&stored.rows.Columns[at], stored.row)
 		}
 	}
-	buffer.Orders.AppendCell(&a.rows.Orders, row)
+	buffer.Orders.AppendBytes(order)
 	return location{a.buffer, uint32(buffer.Len() - 1)}
 }

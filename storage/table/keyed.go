@@ -24,6 +24,9 @@ func (a *applier) applyKeyed() error {
 	}
 	for row := range a.flags {
 		a.keys.warm(a.rowKeys, row)
+		if err := a.takeRejects(row); err != nil {
+			return err
+		}
 		if err := a.applyKeyedRow(row); err != nil {
 			return err
 		}
@@ -44,13 +47,17 @@ func (a *applier) applyKeyedRow(row int) error {
 	case a.change.Unless != nil && a.change.Unless.changed(key):
 		return nil
 	}
-	superseded := a.order.truncatedAfter(order) || (a.change.Rank >= CrossLanes && a.isOutranked(key, order))
+	truncated := a.order.truncatedAfter(order)
+	superseded := truncated || (a.change.Rank >= CrossLanes && a.isOutranked(key, order))
 	if op == batch.MoveOut {
 		if err := a.keepMoved(key, order, superseded); err != nil {
 			return err
 		}
 	}
 	if superseded {
+		if op == batch.Upsert && !truncated && a.change.Rank == CrossLanes {
+			return a.supplyInherited(row, key)
+		}
 		return nil
 	}
 	for _, watch := range a.watches {
@@ -83,28 +90,28 @@ func (a *applier) upsert(row int, key []byte, order batch.Order) error {
 			return err
 		}
 	}
-	var place location
-	whole := a.flags[row]&hasUnchanged == 0
-	if whole {
-		place = a.accept(row)
-	} else {
-		if earlier.rows == nil {
-			earlier = a.storedRow(key)
+	if a.flags[row]&hasUnchanged == 0 {
+		if err := a.replace(key, a.accept(row)); err != nil {
+			return err
 		}
-		if earlier.rows == nil {
+		return a.retireRejects(key, order)
+	}
+	if earlier.rows == nil {
+		if earlier = a.storedRow(key); earlier.rows == nil {
 			return a.refuseUnchanged(row, key)
 		}
-		place = a.acceptFilled(row, earlier)
+		if err := a.noteInherited(row, key, earlier); err != nil {
+			return err
+		}
 	}
+	return a.replace(key, a.acceptMixed(row, earlier, order, func(at int) bool { return a.rows.Columns[at].States[row] != batch.Unchanged }))
+}
+
+// replace makes the row at place the key's live one.
+func (a *applier) replace(key []byte, place location) error {
 	packed, replaced, err := a.keys.Put(key, place.packed())
-	if err != nil {
-		return err
-	}
 	if old, found := a.keys.follow(packed, replaced); found {
 		old.kill()
 	}
-	if !whole {
-		return nil
-	}
-	return a.retireRejects(key, order)
+	return err
 }

@@ -47,18 +47,20 @@ var entrySchema = &batch.Schema{Fields: []batch.Field{
 
 const rejectsLedger = "rejects"
 
-// ledgers are a writer's open rejects, remembered deletes, and rows in the middle of a key change.
-type ledgers struct{ rejects, deletes, moves *ledger }
+// ledgers are a writer's open rejects, remembered deletes, rows in the middle of a key change,
+// and cells inherited across lanes.
+type ledgers struct{ rejects, deletes, moves, inherits *ledger }
 
 func newLedgers(t *Table) ledgers {
 	return ledgers{
-		rejects: &ledger{table: t, ledgerKind: ledgerKind{name: rejectsLedger}},
-		deletes: &ledger{table: t, ledgerKind: ledgerKind{name: "deletes", expires: true}},
-		moves:   &ledger{table: t, ledgerKind: ledgerKind{name: "moves", expires: true, holdsValues: true}},
+		rejects:  &ledger{table: t, ledgerKind: ledgerKind{name: rejectsLedger}},
+		deletes:  &ledger{table: t, ledgerKind: ledgerKind{name: "deletes", expires: true}},
+		moves:    &ledger{table: t, ledgerKind: ledgerKind{name: "moves", expires: true, holdsValues: true}},
+		inherits: &ledger{table: t, ledgerKind: ledgerKind{name: "inherits", expires: true, holdsValues: true}},
 	}
 }
 
-func (ls ledgers) all() [3]*ledger { return [3]*ledger{ls.rejects, ls.deletes, ls.moves} }
+func (ls ledgers) all() [4]*ledger { return [4]*ledger{ls.rejects, ls.deletes, ls.moves, ls.inherits} }
 
 // put adds an entry. Its value must not be nil.
 func (l *ledger) put(key, value []byte, order batch.Order, millis int64) error {

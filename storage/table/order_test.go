@@ -103,6 +103,32 @@ func TestLanesConvergeInAnyInterleaving(t *testing.T) {
 	}
 }
 
+func TestUnchangedCellsConvergeWhenKeysChangeLane(t *testing.T) {
+	for seed := range uint64(sized(40, 3000)) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random, want, lanes := rand.New(rand.NewPCG(seed, 3)), make([][]string, 30), make([][]event, 3)
+			l := newLake(t).create(schemaOf(1, "id int64", "a string", "b string"), nil)
+			for id := range want {
+				want[id] = []string{strconv.Itoa(10 + id), "first", "first"}
+				l.send(table.Lanes, put(uint16(id%2), uint64(1+id), want[id]...))
+			}
+			for position := uint64(100); position < 400; position++ {
+				id := random.IntN(len(want))
+				e := put(uint16(id%int(2+position/250)), position, want[id][0], unchanged, unchanged)
+				want[id] = slices.Clone(want[id])
+				for at := 1; at <= 2; at++ {
+					if random.IntN(4) == 0 {
+						e.cells[at], want[id][at] = fmt.Sprint("at ", position), fmt.Sprint("at ", position)
+					}
+				}
+				lanes[e.lane] = append(lanes[e.lane], e)
+			}
+			l.deliver(random, table.CrossLanes, lanes)
+			require.Equal(t, want, l.live())
+		})
+	}
+}
+
 func TestKeylessRowsConvergeInAnyInterleaving(t *testing.T) {
 	for seed := range uint64(sized(20, 1000)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -21,6 +21,8 @@ type Reject struct {
 	At time.Time `json:"-"`
 	// Key is the row's encoded key, if known. A later whole row or delete of it retires the reject.
 	Key []byte `json:"-"`
+	// Row is how many rows of its Change came before it.
+	Row int `json:"-"`
 }
 
 // OpenRejects reports, with no read, whether the table may have open rejects.
@@ -55,6 +57,16 @@ func (a *applier) reject(reject Reject, order batch.Order) error {
 		key = []byte("no key: " + reject.Position)
 	}
 	return a.ledgers.rejects.put(key, value, order, a.millis)
+}
+
+// takeRejects stores the caller's rejects that came before a row, which may then retire them.
+func (a *applier) takeRejects(row int) error {
+	for ; len(a.change.Rejects) > 0 && a.change.Rejects[0].Row <= row; a.change.Rejects = a.change.Rejects[1:] {
+		if err := a.reject(a.change.Rejects[0], nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // refuse stores a row that the table cannot apply as a reject under key.

@@ -45,6 +45,9 @@ func (a *applier) fetchStored() error {
 	if !ranked && !moving && !slices.ContainsFunc(a.flags, func(flags uint8) bool { return flags&hasUnchanged != 0 }) {
 		return nil
 	}
+	if err := a.ledgers.inherits.load(a.ctx); err != nil {
+		return err
+	}
 	if ranked {
 		if err := a.ledgers.deletes.load(a.ctx); err != nil {
 			return err
@@ -59,13 +62,14 @@ func (a *applier) fetchStored() error {
 	if err != nil {
 		return err
 	}
+	wholeRows := moving || (ranked && a.ledgers.inherits.latest.Len() > 0)
 	columns := slices.DeleteFunc(allColumns(a.schema), func(at int) bool {
-		return !moving && !slices.Contains(a.rows.Columns[at].States, batch.Unchanged)
+		return !wholeRows && !slices.Contains(a.rows.Columns[at].States, batch.Unchanged)
 	})
 	a.stored = storedRows{rows: batch.New(a.schema), at: map[location]int{}}
 	for s, rows := range wanted {
 		slices.Sort(rows)
-		if err := a.fetchRows(s, slices.Compact(rows), columns, ranked); err != nil {
+		if err := a.fetchRows(s, slices.Compact(rows), columns, a.change.Rank != Arrival); err != nil {
 			return err
 		}
 	}

@@ -54,6 +54,17 @@ func TestBadRowsAreRefusedByName(t *testing.T) {
 	require.Equal(t, [][]string{{"2", "kept"}}, l.live(), "a failed change applies nothing")
 }
 
+func TestOnlyALaterRowRetiresAReject(t *testing.T) {
+	l := keyedLake(t)
+	rows := numbered(l.table.Schema(), 0, 2, 1, "v")
+	l.apply(table.Change{Rows: rows, Rejects: []table.Reject{
+		{Cause: "after its key's row", Key: rows.AppendKey(nil, []int{0}, 0), Row: 1},
+		{Cause: "before its key's row", Key: rows.AppendKey(nil, []int{0}, 1), Row: 1},
+	}})
+	l.commit()
+	require.Equal(t, []string{"after its key's row"}, l.rejects())
+}
+
 func TestEvolveRefusesWhatWouldLoseData(t *testing.T) {
 	l := keyedLake(t)
 	l.send(table.Arrival, put(0, 1, "1", "x"))
