@@ -224,7 +224,7 @@ func (d *disk) walk(ctx context.Context, objects []Object, folder, prefix, after
 	for _, entry := range entries {
 		key := folder + entry.Name()
 		switch {
-		case !strings.HasPrefix(key, prefix) || key == tempFolder:
+		case !strings.HasPrefix(key, prefix) || CheckKey(key) != nil:
 		case entry.IsDir():
 			if objects, err = d.walk(ctx, objects, key+"/", prefix, after); err != nil {
 				return nil, err

@@ -20,8 +20,8 @@ func eachFault(t *testing.T, original *fixture, act func(f *fixture) error, chec
 	for _, fault := range []blobtest.Fault{blobtest.FailBefore, blobtest.FailAfter} {
 		for _, crash := range []bool{false, true} {
 			for at, reached := int64(1), true; reached; at++ {
+				reached = false
 				t.Run(fmt.Sprintf("fault %d at %d crash %t", fault, at, crash), func(t *testing.T) {
-					reached = false
 					f := original.clone()
 					f.t = t
 					var operations atomic.Int64

@@ -51,6 +51,14 @@ func TestMetadataSurvivesReopening(t *testing.T) {
 	requireSame(t, s, f.reopen().State())
 }
 
+func TestTableMayStartWithoutColumns(t *testing.T) {
+	f := newFixture(t, &batch.Schema{})
+	s := f.reopen().State()
+	require.Equal(t, `{"type":"struct","fields":[]}`, s.metaData.SchemaString)
+	require.Empty(t, s.Metadata.Schema.Fields)
+	require.Equal(t, plainSchema(), f.commit(Commit{Metadata: &Metadata{Schema: plainSchema()}}).Metadata.Schema)
+}
+
 func TestProtocolGrowsOnFirstUse(t *testing.T) {
 	f := newFixture(t, plainSchema())
 	check := func(reader int32, readerFeatures, writerFeatures string) {

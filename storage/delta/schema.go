@@ -62,7 +62,7 @@ func deltaType(t batch.Type) (name string, exact bool) {
 }
 
 func encodeSchema(schema *batch.Schema, mapped bool) (string, error) {
-	encoded := structType{Type: "struct"}
+	encoded := structType{Type: "struct", Fields: []structField{}}
 	for _, f := range schema.Fields {
 		if !utf8.ValidString(f.Name) || !utf8.ValidString(f.Declared) {
 			return "", fmt.Errorf("the name or declared type of column %q is not valid UTF-8", f.Name)
@@ -88,8 +88,8 @@ func decodeFields(text string, mapped bool) ([]batch.Field, error) {
 	if err := json.Unmarshal([]byte(text), &encoded); err != nil {
 		return nil, fmt.Errorf("the schema is damaged: %w", err)
 	}
-	if n := len(encoded.Fields); n == 0 || n > batch.MaxColumns {
-		return nil, fmt.Errorf("a table has 1 to %d columns, not %d", batch.MaxColumns, n)
+	if n := len(encoded.Fields); n > batch.MaxColumns {
+		return nil, fmt.Errorf("a table has at most %d columns, not %d", batch.MaxColumns, n)
 	}
 	fields := make([]batch.Field, len(encoded.Fields))
 	ids, names := map[int32]bool{}, map[string]bool{}

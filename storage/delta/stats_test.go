@@ -67,13 +67,13 @@ func TestBoundsAsLogged(t *testing.T) {
 
 func appendRandom(c *batch.Column, random *rand.Rand) {
 	word := int64(random.Uint64()) >> random.IntN(64)
-	switch kind := c.Type.Kind; {
-	case kind == batch.Float32:
+	switch c.Type.Kind {
+	case batch.Float32:
 		c.AppendFloat(float64(math.Float32frombits(random.Uint32())))
-	case kind == batch.Decimal:
+	case batch.Decimal:
 		value := new(big.Int).Mul(big.NewInt(word), big.NewInt(random.Int64()))
 		c.AppendBigInt(value.Rem(value, powerOfTen(c.Type.Precision)))
-	case kind == batch.String:
+	case batch.String:
 		letters := []rune("\x00a\"\\\x7fé\u07ff\ud7ff\ufffd\uffff\U0010FFFF")
 		for range random.IntN(50) {
 			c.Data = append(c.Data, string(letters[random.IntN(len(letters))])...)
