@@ -3,8 +3,13 @@ package pipeline
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
+	"tarn/ingest/format"
+	"tarn/storage/batch"
 	"tarn/storage/table"
 )
 
@@ -25,6 +30,9 @@ type checkpoint struct {
 	Crossed    bool      `json:"crossed,omitempty"`
 	QuietSince time.Time `json:"quiet_since,omitzero"`
 
+	// Deleted holds, for each lane whose last record was a delete, a hash of that record's key.
+	Deleted map[uint16]string `json:"deleted,omitempty"`
+
 	Untyped bool `json:"untyped,omitempty"`
 }
 
@@ -37,6 +45,29 @@ func parseCheckpoint(text []byte) (checkpoint, error) {
 		return c, fmt.Errorf("its checkpoint has format version %d, and this tarn reads version %d", c.Version, checkpointVersion)
 	}
 	return c, nil
+}
+
+func keyHash(record format.Record) string { return strconv.FormatUint(xxh3.Hash(record.Key), 36) }
+
+// noteLast remembers whether a decoded run ended with a delete.
+func (c *checkpoint) noteLast(records []format.Record, d *format.Decoded) {
+	if d.Consumed == 0 {
+		return
+	}
+	last, row := records[d.Consumed-1], len(d.Origins)-1
+	delete(c.Deleted, last.Lane)
+	if last.Value != nil && row >= 0 && int(d.Origins[row]) == d.Consumed-1 && d.Rows.Op(row) != batch.Upsert {
+		if c.Deleted == nil {
+			c.Deleted = map[uint16]string{}
+		}
+		c.Deleted[last.Lane] = keyHash(last)
+	}
+}
+
+// isSpentTombstone reports whether a lane's next record only repeats the delete before it.
+// A decoder that did not see the delete cannot tell, and may lack the columns to apply it.
+func (c *checkpoint) isSpentTombstone(record format.Record) bool {
+	return record.Value == nil && c.Deleted[record.Lane] == keyHash(record)
 }
 
 // evidence is what a run of records shows about the lanes of keys.

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -40,10 +39,7 @@ func (f *feed) commitIfDue() {
 func (f *feed) endCommit(err error) {
 	f.committing = false
 	switch {
-	case f.writer == nil: // it has gone back already, perhaps for this very fault
-		if err != nil && !errors.Is(err, table.ErrRolledBack) && f.fault != nil {
-			f.fault = err
-		}
+	case f.writer == nil: // it has gone back already
 	case err != nil:
 		f.restart(err)
 	default:

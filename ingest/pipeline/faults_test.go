@@ -167,16 +167,12 @@ func TestRollbackByAnotherCallerIsReadAgain(t *testing.T) {
 func TestHungTableNeitherStallsOthersNorFillsMemory(t *testing.T) {
 	const backlog, valueBytes = 400, 100_000
 	w := withNeighbour(t)
-	w.stop()
-	require.NoError(t, os.RemoveAll(w.stateDir))
-	w.start()
-	w.sync()
-	w.restart() // now no table is open
+	w.restart()
+	w.sync() // leaves the tables closed, so that the next record must wait for the lake
 
 	hung, proceed := make(chan struct{}), make(chan struct{})
 	letGo, reportHung := sync.OnceFunc(func() { close(proceed) }), sync.OnceFunc(func() { close(hung) })
 	defer letGo()
-	w.sync()
 	w.inject(func(_, key string) blobtest.Fault {
 		if strings.HasPrefix(key, "raw/items-") {
 			reportHung()

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -33,9 +34,10 @@ type feed struct {
 	inbox            inbox
 	report           report
 	scheduled, again bool
+	finished         bool // it gets no more turns
 
-	listed bool // the stream existed when last looked for
-	closed chan<- error
+	listed bool         // the stream existed when last looked for
+	closed chan<- error // hears whether the last commit failed
 	goals  []*goal
 
 	def     catalog.Table // zero while there is no table
@@ -82,9 +84,10 @@ type report struct {
 	committing  bool
 
 	// observe adds these.
-	note   string
-	busy   bool
-	chunks int64
+	trouble error // the stream's
+	note    string
+	busy    bool
+	chunks  int64
 }
 
 // stopError is a cause that trying again would not remove.
@@ -113,12 +116,15 @@ func (f *feed) describe(err error) error {
 	return fmt.Errorf("table %s: %w", f.target, withoutSecrets(err, f.runner.connection))
 }
 
-// post changes the inbox, and gives the feed a turn.
-func (f *feed) post(change func(*inbox)) {
+// post changes the inbox and gives the feed a turn, unless it has finished.
+func (f *feed) post(change func(*inbox)) (delivered bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	change(&f.inbox)
-	f.schedule()
+	if !f.finished {
+		change(&f.inbox)
+		f.schedule()
+	}
+	return !f.finished
 }
 
 func (f *feed) wake() { f.post(func(*inbox) {}) }
@@ -140,7 +146,8 @@ func (f *feed) setListed(listed bool) (gone bool) {
 		f.inbox.listed = listed
 		f.schedule()
 	}
-	return f.report.dormant && !f.scheduled
+	f.finished = f.report.dormant && !f.scheduled
+	return f.finished
 }
 
 func (f *feed) observe() report {
@@ -151,10 +158,7 @@ func (f *feed) observe() report {
 	report.chunks = f.chunks.Load()
 	if report.stream != nil {
 		status := report.stream.Status()
-		report.note = status.Note
-		if report.fault == nil {
-			report.fault = status.Trouble
-		}
+		report.note, report.trouble, report.fault = status.Note, status.Trouble, cmp.Or(status.Trouble, report.fault)
 	}
 	return report
 }
@@ -177,11 +181,16 @@ func (f *feed) run() {
 	}
 
 	f.mu.Lock()
-	f.report, f.scheduled = report, false
-	if f.again {
+	defer f.mu.Unlock()
+	f.report, f.scheduled, f.finished = report, false, f.closed != nil && !f.committing
+	switch {
+	case f.finished && f.fault != nil:
+		f.closed <- f.describe(f.fault)
+	case f.finished:
+		f.closed <- nil
+	case f.again:
 		f.schedule()
 	}
-	f.mu.Unlock()
 }
 
 func (f *feed) turn(in inbox) {
@@ -207,9 +216,6 @@ func (f *feed) turn(in inbox) {
 		next = earliest(next, f.retryAt)
 	}
 	f.runner.manager.clock.set(&f.alarm, next)
-	if f.closed != nil && !f.committing {
-		f.finish()
-	}
 }
 
 // read takes in what the inbox says.
@@ -293,7 +299,7 @@ func (f *feed) restart(err error) {
 	pause := min(backoffMin<<min(f.failures, 16), backoffMax)
 	f.fault, f.failures, f.retryAt = err, f.failures+1, time.Now().Add(pause+rand.N(pause/4))
 	for _, g := range f.goals {
-		g.restarts++
+		g.restarts, g.fault = g.restarts+1, err
 	}
 	f.runner.countRestart(f.describe(err))
 	f.runner.logger.Warn("table restarts from its checkpoint", errorAttrs(f.describe(err))...)
@@ -320,14 +326,4 @@ func (f *feed) closeStream() {
 	}
 	f.stream.Close()
 	f.stream, f.queue = nil, nil
-}
-
-// finish tells the runner that the feed has closed, and whether its last commit failed.
-func (f *feed) finish() {
-	var err error
-	if f.fault != nil {
-		err = f.describe(f.fault)
-	}
-	f.closed <- err
-	f.closed, f.goals = nil, nil
 }

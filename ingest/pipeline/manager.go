@@ -51,7 +51,9 @@ type Manager struct {
 
 	reconciling sync.Mutex // held while runners are stopped and started
 	closed      bool
-	claiming    sync.Mutex // held while a feed takes over an existing table
+
+	// claiming is held, by a hash of its id, while a feed takes over an existing table.
+	claiming [64]sync.Mutex
 
 	mu      sync.Mutex
 	runners map[string]*runner // by name, in lower case; replaced, never changed

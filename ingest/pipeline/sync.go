@@ -40,6 +40,7 @@ type goal struct {
 	reached  bool // all before end is applied
 	covered  bool // the commit in flight began after that
 	restarts int
+	fault    error // behind the last restart
 }
 
 type outcome struct {
@@ -89,10 +90,13 @@ func (r *runner) sync(ctx context.Context) ([]Synced, error) {
 	abandoned := new(atomic.Bool)
 	waiting := make(map[*feed]bool, len(feeds))
 	for _, f := range feeds {
-		waiting[f] = true
-		f.post(func(in *inbox) {
-			in.goals = append(in.goals, &goal{end: ends[f.name], outcomes: outcomes, abandoned: abandoned})
-		})
+		g := &goal{end: ends[f.name], outcomes: outcomes, abandoned: abandoned}
+		if f.post(func(in *inbox) { in.goals = append(in.goals, g) }) {
+			waiting[f] = true
+		}
+	}
+	if r.watchCtx.Err() != nil {
+		return nil, errReplaced
 	}
 	defer func() {
 		abandoned.Store(true)
@@ -140,7 +144,7 @@ func (r *runner) await(ctx context.Context, waiting map[*feed]bool, outcomes <-c
 	defer ticker.Stop()
 	var synced []Synced
 	var failures []error
-	watch := stallWatch{since: time.Now()}
+	watch := stallWatch{untroubled: time.Now(), active: time.Now()}
 	for len(waiting) > 0 {
 		select {
 		case o := <-outcomes:
@@ -169,36 +173,38 @@ func (r *runner) await(ctx context.Context, waiting map[*feed]bool, outcomes <-c
 
 // stallWatch notices that the feeds a Sync waits for have stopped getting records.
 type stallWatch struct {
-	progress int64
-	since    time.Time
+	progress           int64
+	untroubled, active time.Time // when each last held
 }
 
 func (w *stallWatch) check(waiting map[*feed]bool) error {
 	var progress int64
 	var busy bool
-	var cause, silence error
+	var cause error
+	var silent *feed
 	for f := range waiting {
 		report := f.observe()
 		progress += report.chunks
 		busy = busy || report.busy
-		if report.fault != nil {
-			cause = f.describe(report.fault)
+		if silent = f; report.trouble != nil {
+			cause = f.describe(report.trouble)
 		}
-		silence = f.describe(errSilent)
+	}
+	now := time.Now()
+	if progress != w.progress || cause == nil {
+		w.untroubled = now
 	}
 	if progress != w.progress || busy {
-		w.progress, w.since = progress, time.Now()
+		w.active = now
 	}
-	switch stalled := time.Since(w.since); {
-	case cause != nil && stalled > syncPatience:
+	switch w.progress = progress; {
+	case now.Sub(w.untroubled) > syncPatience:
 		return cause
-	case stalled > syncSilenceMax:
-		return silence
+	case now.Sub(w.active) > syncSilenceMax:
+		return silent.describe(errors.New("its source reports more records, and sends none"))
 	}
 	return nil
 }
-
-var errSilent = errors.New("its source reports more records, and sends none")
 
 // summarise joins the faults of several tables into one line.
 func summarise(failures []error) error {
@@ -228,13 +234,14 @@ func (f *feed) answerGoals() {
 		switch {
 		case g.abandoned.Load():
 			return true
+		case f.dormant():
 		case f.settings.paused:
 			err = errors.New("it is paused")
 		case g.restarts >= syncRestartsMax:
-			err = f.fault
+			err = g.fault
 		case f.stop != nil && settled:
 			err = f.stop
-		case f.dormant(), g.reached && (settled || g.covered && !f.committing):
+		case g.reached && (settled || g.covered && !f.committing):
 		default:
 			return false
 		}

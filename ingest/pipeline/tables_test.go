@@ -145,10 +145,10 @@ func TestReplacingOrRecreatingAPipelineKeepsCheckpoints(t *testing.T) {
 func TestTableCreatedBeforehandKeepsItsTypesAndKey(t *testing.T) {
 	w := newWorld(t)
 	w.createTable("Items", &batch.Schema{Key: []int{1}, Fields: []batch.Field{
-		{Name: "id", Type: batch.Of(batch.Int16)}, {Name: "v", Type: batch.Of(batch.String), NotNull: true},
+		{Name: "id", Type: batch.Of(batch.Int16), Declared: "smallint"}, {Name: "v", Type: batch.Of(batch.String), NotNull: true, Declared: "text"},
 	}})
 	w.topic(items, 1)
-	w.produce(items, upsert(1, "same", 10), upsert(2, "same", 20))
+	w.produce(items, insert(1, "same", 10), insert(2, "same", 20))
 	w.put(mirror(nil))
 	w.sync()
 	w.holds("items", "2 same")
@@ -254,7 +254,7 @@ func TestOptionsOfOneTableOverrideThePipelines(t *testing.T) {
 	w := newWorld(t)
 	for _, topic := range []string{items, others} {
 		w.topic(topic, 1)
-		w.produce(topic, upsert(1, "same", 10), upsert(2, "same", 20))
+		w.produce(topic, insert(1, "same", 10), insert(2, "same", 20))
 	}
 	def := mirror(options{"retention": "2d"})
 	def.Tables = map[string]catalog.PipelineTable{"items": {Options: options{"key": "v", "retention": "3d"}}}
@@ -264,6 +264,20 @@ func TestOptionsOfOneTableOverrideThePipelines(t *testing.T) {
 	w.holds("others", "1 same", "2 same")
 	require.Equal(t, "3d", w.table("items").Committed().Properties["retention"])
 	require.Equal(t, "2d", w.table("others").Committed().Properties["retention"])
+}
+
+func TestTombstoneThatComesApartFromItsDeleteIsNoReject(t *testing.T) {
+	w := mirrored(t, options{"key": "v"})
+	w.produce(items, insert(1, "a", 10), insert(2, "b", 20), strings.Replace(remove(1, 30), `"v":null`, `"v":"a"`, 1))
+	w.sync()
+	w.restart()
+	w.produce(items, `{"id":1} | null`)
+	w.sync()
+	require.Empty(t, w.rejects("items"))
+	w.produce(items, `{"id":2} | null`) // its delete is missing, and its key names no row
+	w.sync()
+	require.Equal(t, []string{items + "/0@4"}, w.rejectPositions("items"))
+	w.holds("items", "2 b")
 }
 
 func TestPropertyThatTheTableCannotTakeStopsIt(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"tarn/catalog"
 	"tarn/ingest/format"
 	"tarn/ingest/source"
@@ -78,9 +80,14 @@ func (f *feed) claim(def catalog.Table) error {
 	r := f.runner
 	if !strings.EqualFold(def.Pipeline, r.def.Name) || def.Source != f.name {
 		// The check and the claim must be one step, as two feeds may want the same table.
-		r.manager.claiming.Lock()
-		defer r.manager.claiming.Unlock()
-		def, _ = r.catalog.Table(def.Database, def.Name)
+		claiming := &r.manager.claiming[xxh3.HashString(def.ID)%uint64(len(r.manager.claiming))]
+		claiming.Lock()
+		defer claiming.Unlock()
+		now, _ := r.catalog.Table(def.Database, def.Name)
+		if now.ID != def.ID {
+			return errReread
+		}
+		def = now
 		if def.Source != "" && (def.Source != f.name || f.fedByAnother(def)) {
 			return f.clash(def.Pipeline, def.Source)
 		}

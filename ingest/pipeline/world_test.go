@@ -19,12 +19,11 @@ import (
 
 	"tarn/catalog"
 	"tarn/ingest/pipeline"
-	"tarn/storage/batch"
 	"tarn/storage/blob"
 	"tarn/storage/blob/blobtest"
 	"tarn/storage/memory"
-	"tarn/storage/parquet"
 	"tarn/storage/table"
+	"tarn/storage/table/tabletest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -207,6 +206,10 @@ func upsert(id int, v string, lsn int) string {
 	return fmt.Sprintf(`{"id":%d} | {"op":"u","before":null,"after":{"id":%[1]d,"v":%q},%s}`, id, v, origin(lsn))
 }
 
+func insert(id int, v string, lsn int) string {
+	return strings.Replace(upsert(id, v, lsn), `"op":"u"`, `"op":"c"`, 1)
+}
+
 func remove(id, lsn int) string {
 	return fmt.Sprintf(`{"id":%d} | {"op":"d","before":{"id":%[1]d,"v":null},"after":null,%s}`, id, origin(lsn))
 }
@@ -271,48 +274,11 @@ func (w *world) table(name string) *table.Table {
 
 // rows prints a snapshot's rows, sorted as text.
 func (w *world) rows(snapshot *table.Snapshot) []string {
-	rows := []string{}
-	for _, part := range snapshot.Parts {
-		all, deleted := w.read(part, snapshot.Schema), part.Deleted()
-		for row := range part.Rows() {
-			if deleted != nil && deleted[row/64]>>(row%64)&1 == 1 {
-				continue
-			}
-			var cells []string
-			for i := range all.Columns {
-				switch column := &all.Columns[i]; {
-				case column.States[row] == batch.Null:
-					cells = append(cells, "NULL")
-				case column.Type.InWords():
-					cells = append(cells, fmt.Sprint(column.Words[row]))
-				default:
-					cells = append(cells, string(column.Bytes(row)))
-				}
-			}
-			rows = append(rows, strings.Join(cells, " "))
-		}
+	var rows []string
+	for _, cells := range tabletest.Rows(w.t, w.files, snapshot) {
+		rows = append(rows, strings.Join(cells, " "))
 	}
-	slices.Sort(rows)
-	return rows
-}
-
-func (w *world) read(part table.Part, schema *batch.Schema) *batch.Batch {
-	if part.Tail != nil {
-		return part.Tail.Conform(schema)
-	}
-	stored, err := w.files.Open(w.t.Context(), part.Key)
-	require.NoError(w.t, err)
-	defer func() { require.NoError(w.t, stored.Close()) }()
-	file, err := parquet.Open(stored, part.Size)
-	require.NoError(w.t, err)
-	columns := make([]int, len(schema.Fields))
-	for i := range columns {
-		columns[i] = i
-	}
-	reader, all := file.Read(schema, columns, false), batch.New(schema)
-	defer reader.Close()
-	require.NoError(w.t, reader.AppendRange(all, 0, file.Rows()))
-	return all
+	return sorted(rows)
 }
 
 func sorted(rows []string) []string {

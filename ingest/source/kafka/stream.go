@@ -248,7 +248,7 @@ func (s *stream) Status() source.Status {
 		if l.fetcher == nil || l.applied.Offset < l.end {
 			status.CaughtUp = false
 		}
-		if status.Trouble == nil {
+		if status.Trouble == nil && l.wanted() { // only a fetch clears it
 			status.Trouble = l.trouble
 		}
 	}

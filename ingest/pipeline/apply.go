@@ -1,0 +1,162 @@
+package pipeline
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tarn/ingest/format"
+	"tarn/storage/table"
+)
+
+// barrier is a record that the table refused, under on_error = 'stop'. That undid the
+// rows before it, so the feed reads them again and stops there.
+type barrier struct {
+	lane   uint16
+	offset int64
+	cause  string
+}
+
+// apply takes the rest of a chunk into the table, unless its lane is or becomes held.
+func (f *feed) apply(w *work) (held bool, err error) {
+	w.wait()
+	if f.holds.join(w) {
+		return true, nil
+	}
+	for {
+		if w.err == nil && (w.decoded == nil || w.schema != f.schema) {
+			w.decode(f.settings, f.schema)
+		}
+		if w.err != nil {
+			return false, w.err
+		}
+		if failures := w.decoded.Failures; len(failures) > 0 && failures[0].Record == 0 && f.checkpoint.isSpentTombstone(w.records[w.done]) {
+			w.decoded.Failures = failures[1:]
+		}
+		d := f.upToFirstStop(w)
+		if f.writer == nil && (d.Evolve != nil || len(d.Failures) > 0) {
+			if err := f.create(d.Evolve); err != nil {
+				return false, err
+			}
+			continue
+		}
+		if held, err := f.holdIfEarly(w, d); held || err != nil {
+			return held, err
+		}
+		if err := f.write(w, d); err != nil {
+			return false, err
+		}
+		switch {
+		case d.Stop != nil:
+			return false, stopFor(fmt.Errorf("record %s: %w", f.stream.Position(w.records[w.done]), d.Stop))
+		case d.Evolve != nil:
+			if err := f.evolve(w, d); err != nil {
+				return false, err
+			}
+		case w.done == len(w.records):
+			return false, nil
+		}
+	}
+}
+
+// upToFirstStop returns what was decoded, cut before a record that on_error = 'stop' does not let pass.
+func (f *feed) upToFirstStop(w *work) *format.Decoded {
+	d := w.decoded
+	if !f.settings.stopOnError {
+		return d
+	}
+	at, cause := d.Consumed, ""
+	if len(d.Failures) > 0 {
+		at, cause = d.Failures[0].Record, d.Failures[0].Cause
+	}
+	if b := f.barrier; b != nil && b.lane == w.chunk.Lane() {
+		if i := slices.IndexFunc(w.records[w.done:w.done+at], func(r format.Record) bool { return r.Offset == b.offset }); i >= 0 {
+			at, cause = i, b.cause
+		}
+	}
+	if at == d.Consumed {
+		return d
+	}
+	cut := *d
+	cut.Consumed, cut.Failures, cut.Evolve, cut.Stop = at, nil, nil, errors.New(cause+" (on_error is stop)")
+	if rows, _ := slices.BinarySearch(d.Origins, int32(at)); d.Rows != nil {
+		cut.Rows.Truncate(rows)
+		cut.Origins = d.Origins[:rows]
+	}
+	return &cut
+}
+
+// write applies decoded rows, their rejects and the checkpoint after them, as one change.
+func (f *feed) write(w *work, d *format.Decoded) error {
+	records := w.records[w.done:]
+	w.done += d.Consumed
+	w.decoded, w.forced = nil, false
+	if d.Consumed == 0 && len(records) > 0 {
+		return nil
+	}
+	w.chunk.Advance(w.done)
+	if f.writer == nil {
+		f.skipped = f.skipped || d.Consumed > 0
+		return nil
+	}
+	now, status := f.runner.manager.config.Now(), f.stream.Status()
+	reject := func(record format.Record, cause string) table.Reject {
+		return table.Reject{
+			Pipeline: f.runner.def.Name, Position: f.stream.Position(record), Cause: cause, At: now,
+			RecordKey: bytes.Clone(record.Key), Payload: bytes.Clone(record.Value),
+		}
+	}
+	change := table.Change{MovedFrom: d.MovedFrom}
+	if d.Rows != nil && d.Rows.Len() > 0 {
+		change.Rows = d.Rows
+	}
+	for _, failure := range d.Failures {
+		rejected := reject(records[failure.Record], failure.Cause)
+		rejected.Key = bytes.Clone(failure.Key)
+		change.Rejects = append(change.Rejects, rejected)
+	}
+	var refused *barrier
+	change.Refused = func(row int, cause string) (table.Reject, error) {
+		record := records[d.Origins[row]]
+		if f.settings.stopOnError {
+			refused = &barrier{record.Lane, record.Offset, cause}
+			return table.Reject{}, errors.New(cause)
+		}
+		return reject(record, cause), nil
+	}
+	f.checkpoint.Untyped = f.checkpoint.Untyped || d.Untyped
+	f.checkpoint.noteLast(records, d)
+	change.Rank = f.checkpoint.rank(
+		evidence{lanes: status.Lanes, keyForm: d.KeyForm, strayed: w.chunk.Strayed() || d.Scattered, caughtUp: status.CaughtUp},
+		now, f.table.Committed().DeleteHorizon())
+
+	err := f.save(change)
+	switch {
+	case refused != nil:
+		f.rollBack()
+		f.barrier = refused
+		return errReread
+	case err != nil:
+		return err
+	case d.Consumed == 0:
+		f.commitWithin(max(lazyCommitInterval, f.settings.commitInterval))
+	default:
+		f.commitWithin(f.settings.commitInterval)
+	}
+	return nil
+}
+
+func (f *feed) evolve(w *work, d *format.Decoded) error {
+	position := f.stream.Position(w.records[w.done])
+	schema, err := f.writer.Evolve(f.runner.ctx, d.Evolve.Fields, d.Evolve.Key)
+	if err != nil {
+		return stopUnlessRolledBack(fmt.Errorf("record %s: %w", position, err))
+	}
+	if schema == f.schema && d.Consumed == 0 {
+		return stopFor(fmt.Errorf("record %s needs columns that the table cannot take", position))
+	}
+	f.setSchema(schema)
+	f.commitWithin(f.settings.commitInterval)
+	return f.setProperties()
+}
