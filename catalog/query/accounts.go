@@ -149,9 +149,11 @@ func (r *statement) changePassword(alter *ast.DDL) error {
 	}
 	changed := *old
 	changed.AuthString, changed.PasswordLastChanged = fmt.Sprintf("*%X", hashPassword(change.Password)), time.Now().UTC()
+	editor.RemoveUser(key)
 	editor.PutUser(&changed)
 	err := r.engine.accounts().Persist(r.ctx, editor)
 	if err != nil {
+		editor.RemoveUser(key)
 		editor.PutUser(old)
 	}
 	return err

@@ -60,9 +60,13 @@ func parseProperties(tokens []lexer.Token) (map[string]string, error) {
 	return nil, syntaxErrorf("table properties come last, as WITH (name = 'value', ...)")
 }
 
-// propertiesClause returns what SHOW CREATE TABLE adds for a table's properties.
-func propertiesClause(node sql.Node) string {
-	resolved, ok := node.(*gmsplan.ResolvedTable)
+// propertiesClause returns what SHOW CREATE TABLE adds for its table's properties, and nothing for another statement.
+func propertiesClause(bound sql.Node) string {
+	show, ok := bound.(*gmsplan.ShowCreateTable)
+	if !ok {
+		return ""
+	}
+	resolved, ok := show.Child.(*gmsplan.ResolvedTable)
 	if !ok {
 		return ""
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/dolthub/go-mysql-server/sql"
-	gmsplan "github.com/dolthub/go-mysql-server/sql/plan"
 	"github.com/dolthub/go-mysql-server/sql/rowexec"
 	"github.com/dolthub/go-mysql-server/sql/types"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
@@ -29,6 +28,7 @@ func (r *statement) runInRowEngine() (*Result, error) {
 	if err := refuseGlobals(bound); err != nil {
 		return nil, err
 	}
+	properties := propertiesClause(bound) // the analyzer wraps the table in place
 	node, err := r.engine.analyzer.Analyze(r.ctx, bound, nil, flags)
 	if err != nil {
 		return nil, err
@@ -51,8 +51,8 @@ func (r *statement) runInRowEngine() (*Result, error) {
 	if len(schema) == 0 || types.IsOkResultSchema(schema) {
 		return &Result{}, nil
 	}
-	if created, ok := bound.(*gmsplan.ShowCreateTable); ok {
-		rows[0][1] = fmt.Sprint(rows[0][1], propertiesClause(created.Child))
+	if properties != "" {
+		rows[0][1] = fmt.Sprint(rows[0][1], properties)
 	}
 	converted, err := batchOf(r.ctx, schema, rows)
 	if err != nil {

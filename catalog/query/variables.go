@@ -43,6 +43,11 @@ func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value an
 			return unsupported(fmt.Sprintf("Character set %s", text), "use utf8mb4")
 		}
 	case "sql_mode":
+		if variable, _, ok := sql.SystemVariables.GetGlobal(name); ok && !isText {
+			if modes, err := variable.GetType().SQL(ctx, nil, value); err == nil { // the binder has made it a bit set
+				text = strings.ToLower(modes.ToString())
+			}
+		}
 		if strings.Contains(text, "no_backslash_escapes") {
 			return unsupported("sql_mode NO_BACKSLASH_ESCAPES", "")
 		}
