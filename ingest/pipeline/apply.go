@@ -114,6 +114,7 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 	for _, failure := range d.Failures {
 		rejected := reject(records[failure.Record], failure.Cause)
 		rejected.Key = bytes.Clone(failure.Key)
+		rejected.Row, _ = slices.BinarySearch(d.Origins, int32(failure.Record))
 		change.Rejects = append(change.Rejects, rejected)
 	}
 	var refused *barrier

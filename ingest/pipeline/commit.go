@@ -21,7 +21,7 @@ func (f *feed) commitIfDue() {
 	if f.committing || f.commitAt.IsZero() {
 		return
 	}
-	awaited := slices.ContainsFunc(f.goals, func(g *goal) bool { return g.reached })
+	awaited := slices.ContainsFunc(f.goals, func(g *goal) bool { return g.reached && !g.committed })
 	if !awaited && f.stream != nil && !due(f.commitAt) && f.writer.UncommittedBytes() < table.CommitBytes {
 		return
 	}
@@ -44,5 +44,8 @@ func (f *feed) endCommit(err error) {
 		f.restart(err)
 	default:
 		f.version, f.fault, f.failures = f.table.Committed().Version, nil, 0
+		for _, g := range f.goals {
+			g.committed = g.covered
+		}
 	}
 }

@@ -37,7 +37,7 @@ type work struct {
 // consume applies what the stream has ready. Later chunks are decoded meanwhile, for the schema
 // of the moment: one that finds the schema changed when its turn comes is decoded again.
 func (f *feed) consume() error {
-	if f.def.ID != "" && f.stored == nil && f.stream.Checkpoint() != nil {
+	if f.def.ID != "" && len(f.stored) == 0 && f.stream.Checkpoint() != nil {
 		if err := f.start(); err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (f *feed) prepareTable() error {
 			return errReread
 		}
 		return nil
-	case f.stored == nil:
+	case len(f.stored) == 0:
 		return f.start()
 	case f.writer == nil:
 		return f.attach()

@@ -37,6 +37,17 @@ func TestRejectsKeepTheirCauseAndBytes(t *testing.T) {
 	require.Equal(t, map[string]string{items + "/0@1": "{\"id\":2} | {\"op\":\xff", items + "/0@2": orphan}, got)
 }
 
+func TestOnlyALaterRowRetiresAReject(t *testing.T) {
+	w := newWorld(t)
+	w.createTable("items", idAndV())
+	w.topic(items, 1)
+	unfit := func(id int) string { return fmt.Sprintf(`{"id":%d} | {"op":"u","after":7}`, id) }
+	w.produce(items, upsert(1, "a", 10), unfit(1), unfit(2), upsert(2, "b", 20))
+	w.put(mirror(nil))
+	w.sync()
+	require.Equal(t, []string{items + "/0@1"}, w.rejectPositions("items"))
+}
+
 func TestRejectsBeforeTheFirstRowAreKept(t *testing.T) {
 	w := mirrored(t, options{"cluster_by": "v"})
 	w.produce(items, `null | not JSON`)

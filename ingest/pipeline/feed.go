@@ -67,6 +67,7 @@ type feed struct {
 // inbox is what has happened to a feed since its last turn.
 type inbox struct {
 	listed         bool // kept between turns
+	relisted       bool
 	retry          bool
 	catalogChanged bool
 	goals          []*goal
@@ -113,7 +114,7 @@ func newFeed(r *runner, name string, listed bool) *feed {
 }
 
 func (f *feed) describe(err error) error {
-	return fmt.Errorf("table %s: %w", f.target, withoutSecrets(err, f.runner.connection))
+	return fmt.Errorf("table %s: %w", f.target, err)
 }
 
 // post changes the inbox and gives the feed a turn, unless it has finished.
@@ -143,7 +144,7 @@ func (f *feed) setListed(listed bool) (gone bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.inbox.listed != listed {
-		f.inbox.listed = listed
+		f.inbox.listed, f.inbox.relisted = listed, listed
 		f.schedule()
 	}
 	f.finished = f.report.dormant && !f.scheduled
@@ -158,7 +159,8 @@ func (f *feed) observe() report {
 	report.chunks = f.chunks.Load()
 	if report.stream != nil {
 		status := report.stream.Status()
-		report.note, report.trouble, report.fault = status.Note, status.Trouble, cmp.Or(status.Trouble, report.fault)
+		report.note, report.trouble = status.Note, withoutSecrets(status.Trouble, f.runner.connection)
+		report.fault = cmp.Or(report.trouble, report.fault)
 	}
 	return report
 }
@@ -232,10 +234,12 @@ func (f *feed) read(in inbox) {
 	if in.retry && f.stop != nil && f.def.ID == "" {
 		f.renewStart = true
 	}
-	if in.retry || in.listed && !f.listed || in.catalogChanged && f.stop != nil && f.stop.clash {
+	if in.retry || in.relisted || in.catalogChanged && f.stop != nil && f.stop.clash {
 		f.stop, f.barrier, f.retryAt = nil, nil, time.Time{}
 	}
-	f.listed = in.listed
+	if f.listed = in.listed; in.relisted {
+		f.closeStream() // it ended when it was missed
+	}
 	if (in.catalogChanged || len(in.goals) > 0) && f.tableChanged() {
 		f.forgetTable()
 	}
@@ -313,7 +317,7 @@ func (f *feed) rollBack() {
 	}
 	f.writer, f.commitAt = nil, time.Time{}
 	for _, g := range f.goals {
-		g.reached, g.covered = false, false
+		g.reached, g.covered, g.committed = false, false, false
 	}
 }
 

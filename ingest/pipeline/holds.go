@@ -118,7 +118,7 @@ func (f *feed) noteEnds() {
 	case h.wakeAt.IsZero():
 		h.wakeAt = time.Now().Add(holdQuiet)
 	case due(h.wakeAt):
-		ends, err := f.runner.source.Ends(f.runner.ctx, []string{f.name})
+		ends, err := f.runner.source.Ends(f.runner.watchCtx, []string{f.name})
 		switch {
 		case err != nil: // the stream shows an outage itself
 			h.wakeAt = time.Now().Add(holdGrace)

@@ -2,8 +2,6 @@ package pipeline_test
 
 import (
 	"fmt"
-	"net"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -173,6 +171,21 @@ func TestRecreatedTopicStopsItsTable(t *testing.T) {
 	w.holds("items", "7 x", "8 x", "9 x")
 }
 
+func TestTopicThatWasMissedGoesOnWhenItIsBack(t *testing.T) {
+	w := withNeighbour(t)
+	port := int32(w.port())
+	reveal := w.answer(kmsg.Metadata, func(request kmsg.Request) kmsg.Response {
+		response := request.ResponseKind().(*kmsg.MetadataResponse)
+		response.Brokers = []kmsg.MetadataResponseBroker{{Host: "127.0.0.1", Port: port}}
+		return response
+	})
+	w.syncFails("topic pg.public.items was deleted, or this user may no longer see it")
+	reveal()
+	w.produce(items, upsert(1, "c", 30))
+	w.shows("items", "1 c")
+	w.sync()
+}
+
 func TestTopicRecreatedBetweenTwoLooksStopsItsTable(t *testing.T) {
 	w := withNeighbour(t)
 	require.NoError(t, w.cluster.DeleteTopic(items))
@@ -271,10 +284,7 @@ func TestBrokerOutageIsRetriedAndFailsSync(t *testing.T) {
 	w.put(mirror(nil))
 	w.produce(items, upsert(1, "a", 10))
 	w.sync()
-	_, portText, err := net.SplitHostPort(w.cluster.ListenAddrs()[0])
-	require.NoError(t, err)
-	port, err := strconv.Atoi(portText)
-	require.NoError(t, err)
+	port := w.port()
 
 	w.cluster.Close()
 	require.NotEmpty(t, w.reaches(pipeline.Retrying).LastError)
@@ -284,6 +294,16 @@ func TestBrokerOutageIsRetriedAndFailsSync(t *testing.T) {
 	w.produce(items, upsert(2, "b", 20))
 	w.shows("items", "1 a", "2 b")
 	require.Empty(t, w.reaches(pipeline.Running).LastError)
+}
+
+func TestBrokerThatNeverAnswersFailsSync(t *testing.T) {
+	w := withNeighbour(t)
+	w.cluster.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		w.cluster.KeepControl()
+		return nil, nil, true
+	})
+	w.syncFails("cannot reach its source")
+	w.reaches(pipeline.Retrying)
 }
 
 func TestRefusedTopicFailsSyncAndSparesItsNeighbours(t *testing.T) {

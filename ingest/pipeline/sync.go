@@ -37,10 +37,11 @@ type goal struct {
 	abandoned *atomic.Bool
 
 	// The rest belongs to the feed's turns.
-	reached  bool // all before end is applied
-	covered  bool // the commit in flight began after that
-	restarts int
-	fault    error // behind the last restart
+	reached   bool // all before end is applied
+	covered   bool // the commit in flight began after that
+	committed bool
+	restarts  int
+	fault     error // behind the last restart
 }
 
 type outcome struct {
@@ -241,7 +242,7 @@ func (f *feed) answerGoals() {
 			err = g.fault
 		case f.stop != nil && settled:
 			err = f.stop
-		case g.reached && (settled || g.covered && !f.committing):
+		case g.committed, g.reached && settled:
 		default:
 			return false
 		}

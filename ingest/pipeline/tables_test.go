@@ -1,8 +1,11 @@
 package pipeline_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"tarn/catalog"
 	"tarn/ingest/pipeline"
 	"tarn/storage/batch"
+	"tarn/storage/blob/blobtest"
 )
 
 func (w *world) tableNames() (names []string) {
@@ -55,6 +59,31 @@ func TestCommitsComeByIntervalAndOnlyAfterAChange(t *testing.T) {
 	require.Equal(t, want, w.sync())
 	w.restart()
 	require.Equal(t, want, w.sync())
+}
+
+func TestSyncEndsWhileRecordsKeepComing(t *testing.T) {
+	w := mirrored(t, options{"commit_interval": "1h"})
+	w.inject(func(string, string) blobtest.Fault {
+		time.Sleep(50 * time.Millisecond) // so that records come during every commit
+		return blobtest.None
+	})
+	var produced atomic.Int64
+	ctx, cancel := context.WithCancel(t.Context())
+	var producing sync.WaitGroup
+	defer producing.Wait()
+	defer cancel()
+	producing.Go(func() {
+		for id := 1; w.producer.ProduceSync(ctx, record(items, 0, upsert(id, "a", id))).FirstErr() == nil; id++ {
+			produced.Add(1)
+			time.Sleep(time.Millisecond)
+		}
+	})
+	w.eventually("a record", func() bool { return produced.Load() > 0 })
+	for range 3 {
+		before := produced.Load()
+		w.sync()
+		require.GreaterOrEqual(t, w.table("items").Committed().Rows(), before)
+	}
 }
 
 func TestOnlyTopicsOfRowsBecomeTables(t *testing.T) {
@@ -147,6 +176,7 @@ func TestTableCreatedBeforehandKeepsItsTypesAndKey(t *testing.T) {
 	w.createTable("Items", &batch.Schema{Key: []int{1}, Fields: []batch.Field{
 		{Name: "id", Type: batch.Of(batch.Int16), Declared: "smallint"}, {Name: "v", Type: batch.Of(batch.String), NotNull: true, Declared: "text"},
 	}})
+	w.restart()
 	w.topic(items, 1)
 	w.produce(items, insert(1, "same", 10), insert(2, "same", 20))
 	w.put(mirror(nil))

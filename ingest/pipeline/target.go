@@ -29,7 +29,7 @@ func (f *feed) open() error {
 		return err
 	}
 	f.checkpoint = checkpoint{Version: checkpointVersion, Type: r.connection.Type, Stream: f.name}
-	if f.stored != nil {
+	if len(f.stored) > 0 {
 		var err error
 		if f.checkpoint, err = parseCheckpoint(f.stored); err != nil {
 			return stopFor(err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -82,6 +83,8 @@ func (w *world) startBroker(broker ...kfake.Opt) {
 	w.cluster = cluster
 	w.producer = w.client()
 }
+
+func (w *world) port() int { return int(netip.MustParseAddrPort(w.cluster.ListenAddrs()[0]).Port()) }
 
 // client returns a producer that puts each record in the partition that it names.
 func (w *world) client(more ...kgo.Opt) *kgo.Client {

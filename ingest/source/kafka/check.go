@@ -41,7 +41,7 @@ func (r *reader) checkLanes() error {
 	if outdated {
 		// The pause keeps a fault that checks do not see, such as a refused read, from spinning.
 		r.pause(retryPause, nil)
-		_, _ = r.refresh(r.ctx) // Discover reports its faults, and the old leaders may still do
+		_ = r.findLeaders() // Discover reports its faults, and the old leaders may still do
 	}
 	inspections := r.beginInspections()
 	r.inspect(inspections)
@@ -64,33 +64,39 @@ func (r *reader) beginInspections() []*inspection {
 func (l *lane) key() partitionKey { return partitionKey{l.stream.name, l.partition} }
 
 func (r *reader) inspect(inspections []*inspection) {
-	var starts, ends, epochs, times []question
-	for _, in := range inspections {
-		starts = append(starts, question{in.key, in.leader, atLogStart})
-		ends = append(ends, question{in.key, in.leader, atLogEnd})
-		if in.at.Epoch != noEpoch && in.at.Epoch < in.leader.epoch {
-			epochs = append(epochs, question{in.key, in.leader, int64(in.at.Epoch)})
-		}
-		if since := in.lane.stream.since; !in.placed && !since.IsZero() {
-			times = append(times, question{in.key, in.leader, max(since.UnixMilli(), 0)})
-		}
-	}
-	// The end is asked for before the time, so that a record that comes between them is not skipped.
-	endAnswers := r.listOffsets(r.ctx, ends, readUncommitted)
-	timeAnswers := r.listOffsets(r.ctx, times, readUncommitted)
-	startAnswers := r.listOffsets(r.ctx, starts, readUncommitted)
-	epochAnswers := r.listEpochEnds(r.ctx, epochs)
-	for _, in := range inspections {
-		take := func(from answers, into *int64) {
-			if a, asked := from[in.key]; asked {
-				*into, in.err = a.offset, cmp.Or(in.err, a.err)
+	// ask leaves out the lanes that have met a fault, so a broker that hangs is waited for once.
+	ask := func(list func([]question) answers, about func(*inspection) (at int64, into *int64)) {
+		var questions []question
+		for _, in := range inspections {
+			if at, into := about(in); into != nil && in.err == nil {
+				questions = append(questions, question{in.key, in.leader, at})
 			}
 		}
-		take(endAnswers, &in.end)
-		take(timeAnswers, &in.atTime)
-		take(startAnswers, &in.start)
-		take(epochAnswers, &in.epochEnd)
+		got := list(questions)
+		for _, in := range inspections {
+			if _, into := about(in); into != nil && in.err == nil {
+				*into, in.err = got[in.key].offset, got[in.key].err
+			}
+		}
 	}
+	offsets := func(questions []question) answers { return r.listOffsets(r.ctx, questions, readUncommitted) }
+	epochEnds := func(questions []question) answers { return r.listEpochEnds(r.ctx, questions) }
+
+	// The end is asked for before the time, so that a record that comes between them is not skipped.
+	ask(offsets, func(in *inspection) (int64, *int64) { return atLogEnd, &in.end })
+	ask(offsets, func(in *inspection) (int64, *int64) {
+		if since := in.lane.stream.since; !in.placed && !since.IsZero() {
+			return max(since.UnixMilli(), 0), &in.atTime
+		}
+		return 0, nil
+	})
+	ask(offsets, func(in *inspection) (int64, *int64) { return atLogStart, &in.start })
+	ask(epochEnds, func(in *inspection) (int64, *int64) {
+		if in.at.Epoch != noEpoch && in.at.Epoch < in.leader.epoch {
+			return int64(in.at.Epoch), &in.epochEnd
+		}
+		return 0, nil
+	})
 }
 
 // conclude acts on inspections, and returns a fault if any lane must be tried again.

@@ -20,9 +20,8 @@ const (
 
 	// longPoll is how long a broker holds a fetch that finds nothing. A new lane waits that long.
 	longPoll = 250 * time.Millisecond
-	// linger follows a fetch of under lingerBytes, so that a trickle is applied in batches.
-	linger      = 20 * time.Millisecond
-	lingerBytes = 64 << 10
+	// linger follows a fetch that left nothing behind, so that a steady flow is applied in batches.
+	linger = 25 * time.Millisecond
 )
 
 // fetcher reads the lanes that one broker leads. It keeps a fetch session (KIP-227), so a
@@ -98,8 +97,8 @@ func (f *fetcher) fetch() error {
 	if err != nil {
 		return err
 	}
-	bytes, err := f.receive(response)
-	if err == nil && bytes < lingerBytes {
+	more, err := f.receive(response)
+	if err == nil && !more {
 		r.pause(linger, f.wake)
 	}
 	return err
@@ -199,16 +198,16 @@ func (f *fetcher) describeChanges(request *kmsg.FetchRequest) {
 	f.changed = map[partitionKey]struct{}{} // a cleared map would keep its size, and be slow to range over
 }
 
-// receive queues a response's records on their lanes, and returns their size.
-func (f *fetcher) receive(response *kmsg.FetchResponse) (bytes int, err error) {
+// receive queues a response's records on their lanes, and reports whether more are waiting.
+func (f *fetcher) receive(response *kmsg.FetchResponse) (more bool, err error) {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
 	switch err := kerr.ErrorForCode(response.ErrorCode); {
 	case errors.Is(err, kerr.FetchSessionIDNotFound), errors.Is(err, kerr.InvalidFetchSessionEpoch):
 		f.sessionID, f.sessionEpoch = 0, 0
-		return 0, nil
+		return false, nil
 	case err != nil:
-		return 0, err
+		return false, err
 	}
 	if f.sessionID = response.SessionID; f.sessionID == 0 {
 		f.sessionEpoch = 0 // the broker keeps no session for us
@@ -218,6 +217,7 @@ func (f *fetcher) receive(response *kmsg.FetchResponse) (bytes int, err error) {
 	for _, l := range f.unproven {
 		l.trouble = nil
 	}
+	var bytes int
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
 			bytes += len(p.RecordBatches)
@@ -233,8 +233,9 @@ func (f *fetcher) receive(response *kmsg.FetchResponse) (bytes int, err error) {
 			// A lane that was closed or taken away meanwhile asks again for itself.
 			if l := sent.lane; l != nil && l.fetcher == f && l.fetched.Offset == sent.offset {
 				l.receive(p, bytes)
+				more = more || l.fetched.Offset > sent.offset && l.fetched.Offset < l.end
 			}
 		}
 	}
-	return bytes, nil
+	return more, nil
 }

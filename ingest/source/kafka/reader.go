@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,7 +50,7 @@ type reader struct {
 	streams   map[string]*stream
 	fetchers  map[int32]*fetcher
 	unchecked map[*lane]struct{}
-	outdated  bool // a fault suggests that topics is out of date
+	outdated  bool // a fault suggests that the leaders have changed
 	buffered  int64
 }
 
@@ -100,16 +102,30 @@ func (r *reader) Close() {
 }
 
 func (r *reader) Discover(ctx context.Context) ([]string, error) {
-	topics, err := r.refresh(ctx)
-	names := make([]string, 0, len(topics))
-	for name := range topics {
-		names = append(names, name)
-	}
+	var names []string
+	err := r.refresh(ctx, func(topics map[string]*topic) {
+		r.topics, names = topics, slices.AppendSeq(make([]string, 0, len(topics)), maps.Keys(topics))
+		for name, s := range r.streams {
+			s.follow(topics[name])
+		}
+	})
 	return names, err
 }
 
-// refresh loads the metadata of all topics but Kafka's own, and applies it to the open streams.
-func (r *reader) refresh(ctx context.Context) (map[string]*topic, error) {
+// findLeaders updates the open streams. Only Discover ends one whose topic is missing,
+// so that its caller knows to try again if the topic comes back.
+func (r *reader) findLeaders() error {
+	return r.refresh(r.ctx, func(topics map[string]*topic) {
+		for name, s := range r.streams {
+			if t := topics[name]; t != nil {
+				s.follow(t)
+			}
+		}
+	})
+}
+
+// refresh loads the metadata of all topics but Kafka's own, and passes it to apply under the lock.
+func (r *reader) refresh(ctx context.Context, apply func(map[string]*topic)) error {
 	r.refreshing.Lock()
 	defer r.refreshing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -119,7 +135,7 @@ func (r *reader) refresh(ctx context.Context) (map[string]*topic, error) {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("listing Kafka's topics: %w%s", err, hint(err))
+		return fmt.Errorf("listing Kafka's topics: %w%s", err, hint(err))
 	}
 	topics := make(map[string]*topic, len(response.Topics))
 	for i := range response.Topics {
@@ -130,11 +146,8 @@ func (r *reader) refresh(ctx context.Context) (map[string]*topic, error) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.topics = topics
-	for name, s := range r.streams {
-		s.follow(topics[name])
-	}
-	return topics, nil
+	apply(topics)
+	return nil
 }
 
 // isInternal knows the topics of Kafka's own services that the broker does not flag.
