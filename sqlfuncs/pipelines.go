@@ -144,14 +144,27 @@ func (f *funcs) hasTable(def catalog.Pipeline, name string) bool {
 	if _, ok := def.Tables[name]; ok {
 		return true
 	}
-	for _, status := range f.Pipelines.Status() {
-		if status.Name == def.Name && slices.ContainsFunc(status.Tables, func(t pipeline.TableStatus) bool { return strings.EqualFold(t.Table, name) }) {
-			return true
+	return slices.ContainsFunc(f.statuses(), func(s pipeline.Status) bool {
+		return s.Name == def.Name && slices.ContainsFunc(s.Tables, func(t pipeline.TableStatus) bool { return strings.EqualFold(t.Table, name) })
+	})
+}
+
+// statuses describes every pipeline. One that is not in touch with its source, being paused
+// or cut off, is given the tables that the catalog says it feeds.
+func (f *funcs) statuses() []pipeline.Status {
+	statuses := f.Pipelines.Status()
+	unaware := map[string]*pipeline.Status{}
+	for i, s := range statuses {
+		if len(s.Tables) == 0 {
+			unaware[strings.ToLower(s.Name)] = &statuses[i]
 		}
 	}
-	return slices.ContainsFunc(f.Catalog.AllTables(), func(t catalog.Table) bool {
-		return strings.EqualFold(t.Pipeline, def.Name) && strings.EqualFold(t.Name, name)
-	})
+	for _, def := range f.Catalog.AllTables() {
+		if s := unaware[strings.ToLower(def.Pipeline)]; s != nil {
+			s.Tables = append(s.Tables, pipeline.TableStatus{Database: def.Database, Table: def.Name, Source: def.Source, State: s.State})
+		}
+	}
+	return statuses
 }
 
 type showPipelines struct{}

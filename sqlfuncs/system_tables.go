@@ -48,7 +48,7 @@ func newPipelineRows() rows {
 
 func (f *funcs) pipelineRows(context.Context) (*batch.Batch, error) {
 	result := newPipelineRows()
-	for _, s := range f.Pipelines.Status() {
+	for _, s := range f.statuses() {
 		result.add(s.Name, s.State, len(s.Tables), s.Restarts, s.LastError, s.Note)
 	}
 	return result.Batch, nil
@@ -60,7 +60,7 @@ func newPipelineTableRows() rows {
 
 func (f *funcs) pipelineTableRows(context.Context) (*batch.Batch, error) {
 	result := newPipelineTableRows()
-	for _, s := range f.Pipelines.Status() {
+	for _, s := range f.statuses() {
 		for _, t := range s.Tables {
 			result.add(s.Name, t.Database, t.Table, t.Source, t.State, t.Reason)
 		}
