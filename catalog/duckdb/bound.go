@@ -39,13 +39,29 @@ func (s Scan) mayMatch(schema *batch.Schema, stats batch.Stats) bool {
 	return true
 }
 
+func ordersAsWords(t batch.Type) bool { return t.InWords() && !t.Kind.IsFloat() }
+
+// excludes is a quick test that no cell from start up to end is in the range. It may miss that none is.
+func (b Bound) excludes(column *batch.Column, start, end int) bool {
+	if !ordersAsWords(column.Type) {
+		return false
+	}
+	low, high := b.word(0, math.MinInt64), b.word(1, math.MaxInt64)
+	for _, word := range column.Words[start:end] {
+		if uint64(word-low) <= uint64(high-low) { // one branch that is predicted, instead of two that are not
+			return false
+		}
+	}
+	return true
+}
+
 // filter keeps the rows whose cells are in the range, in place.
 func (b Bound) filter(column *batch.Column, rows []uint32) []uint32 {
 	kept := rows[:0]
-	if column.Type.InWords() && !column.Type.Kind.IsFloat() {
+	if ordersAsWords(column.Type) {
 		low, high := b.word(0, math.MinInt64), b.word(1, math.MaxInt64)
 		for _, row := range rows {
-			if word := column.Words[row]; word >= low && word <= high {
+			if uint64(column.Words[row]-low) <= uint64(high-low) {
 				kept = append(kept, row)
 			}
 		}

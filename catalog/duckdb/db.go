@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +28,7 @@ type Config struct {
 	Files *blob.Files
 	// MemoryBytes bounds all queries together, and the cached Parquet metadata.
 	MemoryBytes int64
-	// SpillDir is the folder under which work that exceeds MemoryBytes goes to disk.
+	// SpillDir is the folder under which work that exceeds MemoryBytes goes to disk. No other DB may use it.
 	SpillDir string
 	// Setup holds statements to run before the configuration is locked.
 	Setup     []string
@@ -48,14 +49,10 @@ type DB struct {
 
 // Open starts an instance.
 func Open(config Config) (*DB, error) {
-	if err := os.MkdirAll(config.SpillDir, 0o700); err != nil {
-		return nil, fmt.Errorf("create the spill folder: %w", err)
+	db := &DB{files: config.Files, spillDir: filepath.Join(config.SpillDir, "duckdb")}
+	if err := errors.Join(os.RemoveAll(db.spillDir), os.MkdirAll(db.spillDir, 0o700)); err != nil { // a crash leaves files
+		return nil, fmt.Errorf("empty the spill folder: %w", err)
 	}
-	spillDir, err := os.MkdirTemp(config.SpillDir, "query-")
-	if err != nil {
-		return nil, fmt.Errorf("create the spill folder: %w", err)
-	}
-	db := &DB{files: config.Files, spillDir: spillDir}
 	if err := db.start(config); err != nil {
 		return nil, errors.Join(fmt.Errorf("start DuckDB: %w", err), db.Close())
 	}
@@ -68,8 +65,10 @@ func (db *DB) start(config Config) error {
 		"autoload_known_extensions":    "false",
 		"allow_community_extensions":   "false",
 		"allow_persistent_secrets":     "false",
-		"memory_limit":                 fmt.Sprintf("%dB", config.MemoryBytes),
-		"temp_directory":               db.spillDir,
+		// With no tables of its own, the instance has nothing that one query's internal error could corrupt.
+		"disable_database_invalidation": "true",
+		"memory_limit":                  fmt.Sprintf("%dB", config.MemoryBytes),
+		"temp_directory":                db.spillDir,
 	}); err != nil {
 		return err
 	}

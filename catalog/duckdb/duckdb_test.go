@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"tarn/catalog/duckdb"
 	"tarn/catalog/duckdb/laketest"
@@ -52,12 +52,12 @@ func drain(query *duckdb.Query, statement string) (rows [][]string, err error) {
 }
 
 // read runs a statement in which %s stands for the snapshot's relation, with all its columns.
-func read(t require.TestingT, db *duckdb.DB, snapshot *table.Snapshot, statement string, bounds ...duckdb.Bound) [][]string {
+func read(t *testing.T, db *duckdb.DB, snapshot *table.Snapshot, statement string, bounds ...duckdb.Bound) [][]string {
 	scan := duckdb.Scan{Bounds: bounds}
 	for i := range snapshot.Schema.Fields {
 		scan.Columns = append(scan.Columns, i)
 	}
-	query := db.NewQuery(context.Background())
+	query := db.NewQuery(t.Context())
 	relation, err := query.Scan(snapshot, scan)
 	require.NoError(t, err)
 	rows, err := drain(query, strings.ReplaceAll(statement, "%s", relation))
@@ -119,20 +119,22 @@ func TestNaNIsNotPrunedAway(t *testing.T) {
 }
 
 func TestScansMatchTheTableUnderRandomChanges(t *testing.T) {
-	lake := laketest.InMemory(t)
-	db, tables := open(t, lake), 0
-	rapid.Check(t, func(r *rapid.T) {
-		tables++
-		items := lake.Create(fmt.Sprint("t", tables), laketest.Field("id", batch.Int64), laketest.Field("note", batch.String))
+	lake, seeds := laketest.InMemory(t), uint64(25)
+	if os.Getenv("TARN_SOAK") == "1" {
+		seeds = 2000
+	}
+	db := open(t, lake)
+	for seed := range seeds {
+		random := rand.New(rand.NewPCG(seed, 0))
+		items := lake.Create(fmt.Sprint("t", seed), laketest.Field("id", batch.Int64), laketest.Field("note", batch.String))
 		model := map[int]string{}
-		for step := range rapid.IntRange(0, 8).Draw(r, "steps") {
-			start, stride := rapid.IntRange(0, 5000).Draw(r, "start"), rapid.IntRange(1, 3).Draw(r, "stride")
-			deleting := rapid.IntRange(0, 2).Draw(r, "kind") == 0
+		for step := range random.IntN(9) {
+			start, stride, deleting := random.IntN(5000)-1000, 1+random.IntN(3), random.IntN(3) == 0
 			var rows []row
 			var keys []any
-			for i := range rapid.SampledFrom([]int{1, 70, 2500}).Draw(r, "count") {
+			for i := range []int{1, 70, 2500}[random.IntN(3)] {
 				id := start + i*stride
-				model[id] = strings.Repeat("x", (id+step)%20)
+				model[id] = strings.Repeat("x", (id+1000+step)%20)
 				if rows, keys = append(rows, row{id, model[id]}), append(keys, id); deleting {
 					delete(model, id)
 				}
@@ -142,24 +144,24 @@ func TestScansMatchTheTableUnderRandomChanges(t *testing.T) {
 			} else {
 				items.Upsert(rows...)
 			}
-			if rapid.Bool().Draw(r, "commit") {
+			if random.IntN(2) == 0 {
 				items.Commit()
 			}
 		}
-		low := rapid.IntRange(0, 6000).Draw(r, "low")
-		high := low + rapid.IntRange(0, 6000).Draw(r, "width")
+		low := random.IntN(6000) - 1000
+		high := low + []int{0, 100, 6000}[random.IntN(3)]
 		var want [][]string
 		for id := low; id <= high; id++ {
 			if note, ok := model[id]; ok {
 				want = append(want, []string{fmt.Sprint(id), note})
 			}
 		}
-		statement := fmt.Sprintf("FROM %%s WHERE id BETWEEN %d AND %d ORDER BY id", low, high)
-		require.Equal(r, want, read(r, db, items.Live(), statement, between(items.Schema(), 0, low, high)))
-		require.Equal(r, want[:min(3, len(want))], read(r, db, items.Live(), statement+" LIMIT 3"))
-		count := fmt.Sprint(len(model))
-		require.Equal(r, [][]string{{count, count}}, read(r, db, items.Live(), "SELECT count(*), (SELECT count(*) FROM %s a JOIN %s b USING (id)) FROM %s"))
-	})
+		statement, count := fmt.Sprintf("FROM %%s WHERE id BETWEEN %d AND %d ORDER BY id", low, high), fmt.Sprint(len(model))
+		require.Equal(t, want, read(t, db, items.Live(), statement, between(items.Schema(), 0, low, high)), "seed %d", seed)
+		require.Equal(t, want[:min(3, len(want))], read(t, db, items.Live(), statement+" LIMIT 3"), "seed %d", seed)
+		require.Equal(t, [][]string{{count, count}},
+			read(t, db, items.Live(), "SELECT count(*), (SELECT count(*) FROM %s a JOIN %s b USING (id)) FROM %s"), "seed %d", seed)
+	}
 }
 
 // DuckDB shares subplans that look alike. These differ only in their handles.
@@ -217,11 +219,11 @@ func TestTheInstanceIsLockedDown(t *testing.T) {
 	db, outside := open(t, laketest.OnDisk(t, filepath.Join(parent, "lake"))), filepath.Join(parent, "lake-not")
 	require.NoError(t, os.WriteFile(outside, []byte("private"), 0o600))
 	for statement, cause := range map[string]string{
-		"FROM read_text('" + outside + "')":                 "Permission Error",
-		"FROM read_text('" + parent + "/lake/../lake-not')": "Permission Error",
-		"COPY (SELECT 1) TO '" + outside + ".csv'":          "Permission Error",
-		"ATTACH '" + outside + ".db'":                       "Permission Error",
-		"LOAD '" + outside + ".duckdb_extension'":           "Permission Error",
+		"FROM read_text('" + outside + "')":                 "disabled",
+		"FROM read_text('" + parent + "/lake/../lake-not')": "disabled",
+		"COPY (SELECT 1) TO '" + outside + ".csv'":          "disabled",
+		"ATTACH '" + outside + ".db'":                       "disabled",
+		"LOAD '" + outside + ".duckdb_extension'":           "disabled",
 		"SET enable_external_access = true":                 "locked",
 		"SET memory_limit = '100GB'":                        "locked",
 		"SET allowed_directories = ['" + parent + "']":      "locked",

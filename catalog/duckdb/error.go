@@ -25,9 +25,12 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// newError keeps the cause. What follows it quotes generated SQL, or suggests locked settings.
+// newError keeps the cause. DuckDB's name for its kind precedes it, and generated SQL or advice on locked settings follows.
 func newError(message string) *Error {
 	cause, _, _ := strings.Cut(message, "\n\n")
+	if _, rest, found := strings.Cut(cause, " Error: "); found {
+		cause = rest
+	}
 	return &Error{Message: cause}
 }
 

@@ -2,6 +2,7 @@ package duckdb
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/duckdb/duckdb-go/v2/mapping"
 
@@ -20,6 +21,41 @@ type rowSet struct {
 type segment struct {
 	rows    *batch.Batch
 	deleted []uint64 // nil if none
+	start   int      // the rows before it are not wanted, or have been read
+}
+
+// take returns the next rows that are live and within the bounds, in buffer. None means that the segment is
+// used up. DuckDB pushes no filter into a table function, so a lookup would otherwise copy the whole tail.
+func (s *segment) take(bounds []Bound, buffer []uint32) []uint32 {
+	selected := buffer[:0]
+	for len(selected) == 0 && s.start < s.rows.Len() {
+		start, end := s.start, min(s.start+vectorRows, s.rows.Len())
+		s.start = end
+		if slices.ContainsFunc(bounds, func(b Bound) bool { return b.excludes(&s.rows.Columns[b.Column], start, end) }) {
+			continue
+		}
+		selected = buffer[:end-start]
+		for i := range selected {
+			selected[i] = uint32(start + i)
+		}
+		for _, bound := range bounds {
+			selected = bound.filter(&s.rows.Columns[bound.Column], selected)
+		}
+		if s.deleted != nil {
+			selected = slices.DeleteFunc(selected, func(row uint32) bool { return isSet(s.deleted, int(row)) })
+		}
+	}
+	return selected
+}
+
+// add leaves out the rows before the first that is wanted, so a tail with none costs the statement no branch.
+func (s *rowSet) add(rows *batch.Batch, deleted []uint64) {
+	added := segment{rows: rows, deleted: deleted}
+	var buffer [vectorRows]uint32
+	if first := added.take(s.scan.Bounds, buffer[:]); len(first) > 0 {
+		added.start = int(first[0])
+		s.segments = append(s.segments, added)
+	}
 }
 
 // Rows returns a parenthesised SELECT of the scan's columns of rows, which must not change until Close.
@@ -42,7 +78,7 @@ func (s *rowSet) bind(info mapping.BindInfo) {
 	}
 	rows := 0
 	for _, segment := range s.segments {
-		rows += segment.rows.Len()
+		rows += segment.rows.Len() - segment.start
 	}
 	mapping.BindSetCardinality(info, mapping.IdxT(rows), false)
 }
@@ -51,8 +87,7 @@ func (s *rowSet) bind(info mapping.BindInfo) {
 type rowCursor struct {
 	bounds   []Bound
 	outputs  []output
-	segments []segment // what is left; the first is read from row on
-	row      int
+	segments []segment // what is left
 	selected []uint32
 }
 
@@ -64,7 +99,7 @@ type output struct {
 }
 
 func (s *rowSet) open(info mapping.InitInfo) *rowCursor {
-	cursor := &rowCursor{bounds: s.scan.Bounds, segments: s.segments, selected: make([]uint32, vectorRows)}
+	cursor := &rowCursor{bounds: s.scan.Bounds, segments: slices.Clone(s.segments), selected: make([]uint32, vectorRows)}
 	for i := range mapping.InitGetColumnCount(info) {
 		if declared := mapping.InitGetColumnIndex(info, i); declared > 0 && declared <= mapping.IdxT(len(s.scan.Columns)) {
 			field := s.scan.Columns[declared-1]
@@ -74,15 +109,11 @@ func (s *rowSet) open(info mapping.InitInfo) *rowCursor {
 	return cursor
 }
 
-// next fills chunk with the next rows that are live and within the bounds. An empty chunk ends the scan.
+// next fills chunk with the next rows. An empty chunk ends the scan.
 func (c *rowCursor) next(chunk mapping.DataChunk) {
-	for len(c.segments) > 0 {
-		current := c.segments[0]
-		start, end := c.row, min(c.row+vectorRows, current.rows.Len())
-		if c.row = end; end == current.rows.Len() {
-			c.segments, c.row = c.segments[1:], 0
-		}
-		if selected := c.selectRows(current, start, end); len(selected) > 0 {
+	for ; len(c.segments) > 0; c.segments = c.segments[1:] {
+		current := &c.segments[0]
+		if selected := current.take(c.bounds, c.selected); len(selected) > 0 {
 			for i := range c.outputs {
 				c.outputs[i].write(chunk, current.rows, selected)
 			}
@@ -91,28 +122,6 @@ func (c *rowCursor) next(chunk mapping.DataChunk) {
 		}
 	}
 	mapping.DataChunkSetSize(chunk, 0)
-}
-
-// selectRows applies the bounds here because DuckDB pushes no filter into a table function,
-// and a lookup would otherwise copy every row of the tail.
-func (c *rowCursor) selectRows(from segment, start, end int) []uint32 {
-	selected := c.selected[:end-start]
-	for i := range selected {
-		selected[i] = uint32(start + i)
-	}
-	for _, bound := range c.bounds {
-		selected = bound.filter(&from.rows.Columns[bound.Column], selected)
-	}
-	if from.deleted == nil {
-		return selected
-	}
-	live := selected[:0]
-	for _, row := range selected {
-		if !isSet(from.deleted, int(row)) {
-			live = append(live, row)
-		}
-	}
-	return live
 }
 
 func (o *output) write(chunk mapping.DataChunk, rows *batch.Batch, selected []uint32) {

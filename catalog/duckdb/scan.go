@@ -50,7 +50,7 @@ func (q *Query) Scan(snapshot *table.Snapshot, scan Scan) (string, error) {
 		switch {
 		case part.DeletedRows() == part.Rows():
 		case part.Tail != nil:
-			tail.segments = append(tail.segments, segment{part.Tail.Conform(snapshot.Schema), part.Deleted()})
+			tail.add(part.Tail.Conform(snapshot.Schema), part.Deleted())
 		case scan.mayMatch(snapshot.Schema, part.Stats):
 			files = append(files, part)
 		}

@@ -67,7 +67,7 @@ type Engine struct {
 	duck     *duckdb.DB
 	analyzer *analyzer.Analyzer
 
-	systemTables map[string]*systemTable
+	systemTables map[string]systemTable
 	parsers      []statementParser
 	procedures   map[string]procedure
 
@@ -82,7 +82,7 @@ type Engine struct {
 func New(config Config) (*Engine, error) {
 	e := &Engine{
 		catalog: config.Catalog, logger: config.Logger,
-		systemTables: map[string]*systemTable{}, procedures: map[string]procedure{}, sessions: map[uint32]*Session{},
+		systemTables: map[string]systemTable{}, procedures: map[string]procedure{}, sessions: map[uint32]*Session{},
 	}
 	e.analyzer = analyzer.NewDefault(provider{e})
 	e.analyzer.Catalog.InfoSchema = informationSchema{e.analyzer.Catalog.InfoSchema}
@@ -113,7 +113,7 @@ func (e *Engine) Close() error {
 
 // RegisterSystemTable adds tarn.<name>. rows is called once for each query that reads it.
 func (e *Engine) RegisterSystemTable(name string, schema *batch.Schema, rows func(context.Context) (*batch.Batch, error)) {
-	e.systemTables[strings.ToLower(name)] = &systemTable{newTableInfo(systemDatabase, name, schema), rows}
+	e.systemTables[strings.ToLower(name)] = systemTable{tableInfo{name: name, schema: schema}, rows}
 }
 
 // RegisterStatements adds a parser that is tried before MySQL's, on one statement at a time.

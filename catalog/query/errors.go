@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/dolthub/go-mysql-server/sql"
 	"github.com/dolthub/vitess/go/mysql"
@@ -187,5 +188,13 @@ func fromDuckDB(failure *duckdb.Error) *Error {
 		duckdb.Other: codeUnknown, duckdb.OutOfRange: codeOutOfRange,
 		duckdb.Conversion: codeWrongValue, duckdb.OutOfMemory: codeOutOfMemory,
 	}[failure.Class]
+	// These have no class of their own in DuckDB.
+	switch {
+	case failure.Class != duckdb.Other:
+	case strings.Contains(failure.Message, "value is out of range"):
+		code = codeOutOfRange
+	case strings.HasPrefix(failure.Message, "More than one row returned by a subquery"):
+		return newError(codeSubqueryRows, "Subquery returns more than 1 row")
+	}
 	return newError(code, "%s", failure.Message)
 }

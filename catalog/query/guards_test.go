@@ -82,6 +82,7 @@ func TestOtherStatementsAreRefusedByName(t *testing.T) {
 		"EXPLAIN SELECT 1":                               "EXPLAIN",
 		"SELECT 1 INTO @x":                               "INTO",
 		"SET GLOBAL max_connections = 5":                 "SET GLOBAL",
+		"SET max_execution_time = 1000":                  "max_execution_time",
 		"SET NAMES latin1":                               "latin1",
 		"SET sql_mode = 'NO_BACKSLASH_ESCAPES'":          "NO_BACKSLASH_ESCAPES",
 		"SET @n = (SELECT COUNT(*) FROM items)":          "shop.Items",

@@ -93,10 +93,10 @@ func (r *statement) parseMySQL(original string) error {
 	return nil
 }
 
-// prescan counts parameters and operators. It also parts two minus signs or slashes that are
-// not a comment to MySQL: the parser would drop the rest of the line, and answer 1--1 with 1.
+// prescan counts parameters and operators, and makes the parser see comments as MySQL does.
+// Left alone it would answer 1--1 with 1, skip what follows //, and run what /*M! encloses.
 func (r *statement) prescan(text string) (string, error) {
-	var parted strings.Builder
+	var fixed strings.Builder
 	operators, copied := 0, 0
 	for token := range lexer.Tokens(text) {
 		switch first := token.Text[0]; {
@@ -105,15 +105,16 @@ func (r *statement) prescan(text string) (string, error) {
 		case token.Kind == lexer.Symbol && !strings.ContainsRune("(),.", rune(first)), token.Kind == lexer.Word && first > '9':
 			operators++
 		}
-		if (token.Is("-") || token.Is("/")) && strings.HasPrefix(text[token.End():], token.Text) {
-			parted.WriteString(text[copied:token.End()] + " ")
-			copied = token.End()
+		fixed.WriteString(strings.ReplaceAll(text[copied:token.Start], "/*M!", "/* M!"))
+		fixed.WriteString(token.Text)
+		if copied = token.End(); (token.Is("-") || token.Is("/")) && strings.HasPrefix(text[copied:], token.Text) {
+			fixed.WriteByte(' ')
 		}
 	}
 	if operators > operatorsMax {
 		return "", newError(codeTooComplex, "The statement has more than %d names and operators", operatorsMax)
 	}
-	return parted.String() + text[copied:], nil
+	return fixed.String(), nil
 }
 
 func nestsDeeper(root ast.SQLNode, levels int) bool {

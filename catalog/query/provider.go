@@ -123,8 +123,8 @@ func (s systemTables) GetTableNames(*sql.Context) ([]string, error) {
 }
 
 func (s systemTables) GetTableInsensitive(_ *sql.Context, name string) (sql.Table, bool, error) {
-	if found := s.engine.systemTables[strings.ToLower(name)]; found != nil {
-		return found, true, nil
+	if found, ok := s.engine.systemTables[strings.ToLower(name)]; ok {
+		return &systemTable{newTableInfo(systemDatabase, found.name, found.schema), found.rows}, true, nil
 	}
 	return nil, false, nil
 }

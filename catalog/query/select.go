@@ -9,6 +9,7 @@ import (
 
 	"github.com/dolthub/go-mysql-server/sql"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+	"github.com/google/uuid"
 
 	"tarn/catalog"
 	"tarn/catalog/duckdb"
@@ -181,8 +182,7 @@ func scanOf(scan *plan.Scan, schema *batch.Schema) duckdb.Scan {
 		at := schema.Index(bound.Column)
 		ends := batch.Column{Type: schema.Fields[at].Type}
 		for _, end := range []*batch.Column{bound.Low, bound.High} {
-			// The plan sees UUID and untyped columns as text, which does not order or encode as they do.
-			if end != nil && end.Type == ends.Type {
+			if end != nil && isValueOf(end, ends.Type) {
 				ends.AppendCell(end, 0)
 			} else {
 				ends.AppendNull()
@@ -191,4 +191,13 @@ func scanOf(scan *plan.Scan, schema *batch.Schema) duckdb.Scan {
 		needs.Bounds = append(needs.Bounds, duckdb.Bound{Column: at, Range: ends})
 	}
 	return needs
+}
+
+// isValueOf reports whether a column of type t could hold a cell. The plan takes UUID and untyped columns for text.
+func isValueOf(cell *batch.Column, t batch.Type) bool {
+	if t.Kind == batch.UUID && cell.Type.Kind.IsText() {
+		parsed, err := uuid.ParseBytes(cell.Bytes(0))
+		return err == nil && parsed.String() == string(cell.Bytes(0))
+	}
+	return cell.Type == t
 }

@@ -49,6 +49,19 @@ func TestConditionsOnEveryTypeFindTheirRow(t *testing.T) {
 	}
 }
 
+func TestADeletedRowCannotFailAQuery(t *testing.T) {
+	f := newFixture(t)
+	items := f.items().Upsert(row{1, "[1]"}, row{1<<63 - 1, "("}, row{3, "[3]"}).Commit().Delete(1<<63 - 1)
+	for range 2 {
+		f.expect("SELECT id FROM items WHERE id + 1 > 2", "3")
+		f.expect("SELECT id FROM items WHERE id * id > 2", "3")
+		f.expect("SELECT id FROM items WHERE JSON_EXTRACT(note, '$[0]') = 3", "3")
+		f.expect("SELECT id FROM items WHERE '3' REGEXP note", "3")
+		f.expect("SELECT id FROM items WHERE JSON_LENGTH(note) = 1 ORDER BY id * 2 DESC LIMIT 1", "3")
+		items.Commit()
+	}
+}
+
 func TestAResultKeepsItsSnapshot(t *testing.T) {
 	f := newFixture(t)
 	items := f.items().Upsert(row{1, "a"}, row{2, "b"}).Commit().Upsert(row{3, "c"})
@@ -112,7 +125,7 @@ func TestInformationSchema(t *testing.T) {
 	for _, database := range []string{"information_schema", "mysql"} {
 		for _, table := range f.run("SHOW TABLES FROM " + database) {
 			if text := "SELECT * FROM " + database + ".`" + table + "`"; table == "optimizer_trace" {
-				f.fails(text, 1105, "type bit(1) is not supported")
+				f.fails(text, 1235, "type bit(1) is not supported")
 			} else {
 				f.run(text)
 			}
@@ -124,7 +137,7 @@ func TestWhatClientsSendOnConnecting(t *testing.T) {
 	f := newFixture(t)
 	f.items()
 	for _, text := range []string{
-		"SET NAMES utf8mb4 COLLATE utf8mb4_general_ci", "SET character_set_results = NULL", "SET autocommit = 0",
+		"SET NAMES utf8mb4 COLLATE utf8mb4_general_ci", "SET character_set_results = NULL", "SET autocommit = 0", "SET max_execution_time = DEFAULT",
 		"SET sql_mode = CONCAT(@@sql_mode, ',STRICT_TRANS_TABLES'), @v = VERSION()", "/*!40101 SET time_zone = '+00:00' */",
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION READ ONLY", "SAVEPOINT a", "ROLLBACK", "BEGIN", "COMMIT",
 		"SHOW VARIABLES", "SHOW STATUS", "SHOW COLLATION", "SHOW CHARSET", "SHOW ENGINES", "SHOW PLUGINS", "SHOW PRIVILEGES", "SHOW GRANTS",
@@ -140,9 +153,10 @@ func TestWhatClientsSendOnConnecting(t *testing.T) {
 	f.expect("SELECT @v, DATABASE()", "NULL|shop")
 }
 
-func TestTwoMinusSignsAreNotAlwaysAComment(t *testing.T) {
+func TestCommentsAreMySQLs(t *testing.T) {
 	f := newFixture(t)
 	f.expect("SELECT 1--1 -- comment", "2")
+	f.expect("SELECT 1 /*M! + 10 */ /*!50000 + 100 */ + 1000", "1101")
 	f.fails("SELECT 7//2", 1064, "near '/'")
 }
 
@@ -157,6 +171,7 @@ func TestErrorsCarryMySQLsCodes(t *testing.T) {
 		"SELECT id FROM items a, items b":            "1052 23000",
 		"SELECT (SELECT id FROM items)":              "1242 21000",
 		"SELECT 9223372036854775807 + id FROM items": "1690 22003",
+		"SELECT EXP(1000 * id) FROM items":           "1690 22003",
 		"SELECT @@absent":                            "1193 HY000",
 		"SELEC 1":                                    "1064 42000",
 		"SELECT * FROM items AS OF 1":                "1235 42000",

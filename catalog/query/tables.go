@@ -12,6 +12,7 @@ import (
 )
 
 // tableInfo describes a table to go-mysql-server, which must never read its rows.
+// Each statement has its own, since the binder may write to the columns.
 type tableInfo struct {
 	database, name string
 	schema         *batch.Schema
@@ -32,7 +33,7 @@ func newTableInfo(database, name string, schema *batch.Schema) tableInfo {
 
 func (t *tableInfo) Name() string                   { return t.name }
 func (t *tableInfo) String() string                 { return t.name }
-func (t *tableInfo) Schema(*sql.Context) sql.Schema { return t.columns.Copy() }
+func (t *tableInfo) Schema(*sql.Context) sql.Schema { return t.columns }
 func (t *tableInfo) Collation() sql.CollationID     { return sql.Collation_Default }
 
 func (t *tableInfo) Partitions(*sql.Context) (sql.PartitionIter, error) { return nil, t.unreadable() }

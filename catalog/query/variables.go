@@ -32,7 +32,7 @@ func init() {
 	}
 }
 
-// sessionState refuses the settings that would otherwise be stored and ignored, changing what text means.
+// sessionState refuses the settings that clients rely on and that would otherwise be stored and ignored.
 type sessionState struct{ *sql.BaseSession }
 
 func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value any) error {
@@ -41,6 +41,10 @@ func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value an
 	case "character_set_client", "character_set_connection", "character_set_results":
 		if isText && !slices.Contains([]string{"utf8mb4", "utf8mb3", "utf8", "ascii", "binary", ""}, text) {
 			return unsupported(fmt.Sprintf("Character set %s", text), "use utf8mb4")
+		}
+	case "max_execution_time":
+		if fmt.Sprint(value) != "0" {
+			return unsupported("max_execution_time", "use KILL QUERY")
 		}
 	case "sql_mode":
 		if variable, _, ok := sql.SystemVariables.GetGlobal(name); ok && !isText {

@@ -12,10 +12,11 @@ import (
 	"tarn/storage/batch"
 )
 
-// BenchmarkReads times queries through the wire on 10 million rows in 30 files,
-// all with deleted rows, and a tail of 500,000 updates.
+// BenchmarkReads times queries through the wire on 10 million rows in 30 files, all with
+// deleted rows, and a tail of 500,000 updates. Twenty files hold updates, so no key rules them out.
 func BenchmarkReads(b *testing.B) {
-	const files, fileRows, tailBatches, tailBatchRows = 30, 333_334, 100, 5000
+	const files, fileRows, tailBatches, tailBatchRows = 10, 1_000_000, 100, 5000
+	const updateFiles, updateFileRows = 20, 50_000
 	f := serve(b, laketest.OnDisk(b, b.TempDir()))
 	bets := f.lake.Create("bets", laketest.Field("id", batch.Int64), laketest.Field("customer", batch.Int32),
 		batch.Field{Name: "stake", Type: batch.DecimalOf(12, 2)}, laketest.Field("status", batch.String), laketest.Field("placed_at", batch.Timestamp))
@@ -36,6 +37,10 @@ func BenchmarkReads(b *testing.B) {
 		bets.Commit()
 	}
 	anyID := func(int) int { return random.IntN(files * fileRows) }
+	for range updateFiles {
+		write(updateFileRows, anyID)
+		bets.Commit()
+	}
 	for range tailBatches {
 		write(tailBatchRows, anyID)
 	}

@@ -1,0 +1,36 @@
+package query_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"tarn/catalog/duckdb/laketest"
+	"tarn/catalog/query"
+	"tarn/catalog/query/querytest"
+)
+
+// BenchmarkColumnsOfOneTable times what a client asks when it browses, among 1,000 tables of 20 columns.
+func BenchmarkColumnsOfOneTable(b *testing.B) {
+	session := querytest.NewEngine(b, laketest.InMemory(b), b.Output()).NewSession(query.Identity{User: "root"})
+	defer session.Close()
+	run := func(text string) []string {
+		result, err := session.Query(b.Context(), text)
+		require.NoError(b, err)
+		lines, err := drain(result)
+		require.NoError(b, err)
+		return lines
+	}
+	columns := make([]string, 20)
+	for i := range columns {
+		columns[i] = fmt.Sprintf("c%d VARCHAR(20)", i)
+	}
+	for i := range 1000 {
+		run(fmt.Sprintf("CREATE TABLE shop.t%d (%s)", i, strings.Join(columns, ", ")))
+	}
+	for b.Loop() {
+		require.Len(b, run("SELECT column_name FROM information_schema.columns WHERE table_schema = 'shop' AND table_name = 't7'"), 20)
+	}
+}
