@@ -54,7 +54,7 @@ func TestMetadataSurvivesReopening(t *testing.T) {
 func TestTableMayStartWithoutColumns(t *testing.T) {
 	f := newFixture(t, &batch.Schema{})
 	s := f.reopen().State()
-	require.Equal(t, `{"type":"struct","fields":[]}`, s.metaData.SchemaString)
+	require.Contains(t, s.metaData.SchemaString, `"name":"_no_columns"`)
 	require.Empty(t, s.Metadata.Schema.Fields)
 	require.Equal(t, plainSchema(), f.commit(Commit{Metadata: &Metadata{Schema: plainSchema()}}).Metadata.Schema)
 }

@@ -61,8 +61,14 @@ func deltaType(t batch.Type) (name string, exact bool) {
 	}[t.Kind], true
 }
 
+// noColumns is the schema of a table that has no columns yet. Outside readers refuse an empty one.
+const noColumns = `{"type":"struct","fields":[{"name":"_no_columns","type":"string","nullable":true,"metadata":{}}]}`
+
 func encodeSchema(schema *batch.Schema, mapped bool) (string, error) {
-	encoded := structType{Type: "struct", Fields: []structField{}}
+	if len(schema.Fields) == 0 {
+		return noColumns, nil
+	}
+	encoded := structType{Type: "struct"}
 	for _, f := range schema.Fields {
 		if !utf8.ValidString(f.Name) || !utf8.ValidString(f.Declared) {
 			return "", fmt.Errorf("the name or declared type of column %q is not valid UTF-8", f.Name)
@@ -84,6 +90,9 @@ func encodeSchema(schema *batch.Schema, mapped bool) (string, error) {
 // decodeFields parses and checks a schema. Every commit that changes one passes
 // through here before it is written, so no commit leaves a table that cannot be opened.
 func decodeFields(text string, mapped bool) ([]batch.Field, error) {
+	if text == noColumns {
+		return nil, nil
+	}
 	var encoded structType
 	if err := json.Unmarshal([]byte(text), &encoded); err != nil {
 		return nil, fmt.Errorf("the schema is damaged: %w", err)

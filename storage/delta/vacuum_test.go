@@ -217,6 +217,7 @@ func TestVacuumBesideCommitsAndReaders(t *testing.T) {
 	}
 	var others errgroup.Group
 	for range scale(100, 3000) {
+		f.advance(5 * time.Minute)
 		others.Go(func() error {
 			_, err := f.log.Vacuum(t.Context(), v)
 			return err
