@@ -141,7 +141,7 @@ func (f *feed) streamEnded(cause error) error {
 			f.commitWithin(0)
 		}
 	}
-	return stopFor(cause)
+	return &stopError{error: cause, gap: true}
 }
 
 func (f *feed) decodeAhead(w *work) {

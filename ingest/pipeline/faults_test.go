@@ -3,7 +3,6 @@ package pipeline_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -83,55 +82,49 @@ func TestOnErrorStopHaltsJustBeforeTheRecord(t *testing.T) {
 // The table has no key, so a record applied twice shows as surely as one that is lost.
 func TestRowsAndRejectsLandExactlyOnceThroughFaultsAndCrashes(t *testing.T) {
 	const partitions, rounds = 3, 12
-	seeds := 3
-	if os.Getenv("TARN_SOAK") != "" {
-		seeds = 100
-	}
-	for seed := range uint64(seeds) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := newWorld(t)
-			w.topic(items, partitions)
-			w.put(mirror(options{"commit_interval": "5ms"}))
-			random, faults := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
-			var mu sync.Mutex
-			unreliable := func(string, string) blobtest.Fault {
-				mu.Lock()
-				defer mu.Unlock()
-				if faults.IntN(8) > 0 {
-					return blobtest.None
-				}
-				return blobtest.FailBefore + blobtest.Fault(faults.IntN(2))
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		w := newWorld(t)
+		w.topic(items, partitions)
+		w.put(mirror(options{"commit_interval": "5ms"}))
+		random, faults := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+		var mu sync.Mutex
+		unreliable := func(string, string) blobtest.Fault {
+			mu.Lock()
+			defer mu.Unlock()
+			if faults.IntN(8) > 0 {
+				return blobtest.None
 			}
-			var rows, rejects []string
-			var offsets [partitions]int
-			for range rounds {
-				w.inject(unreliable)
-				var records []*kgo.Record
-				for range 1 + random.IntN(200) {
-					partition, line := random.IntN(partitions), `null | not JSON`
-					if n := len(rows); n == 0 || random.IntN(10) > 0 {
-						line, rows = fmt.Sprintf(`null | {"op":"c","after":{"n":%d},%s}`, n, origin(n+1)), append(rows, fmt.Sprint(n))
-					} else {
-						rejects = append(rejects, fmt.Sprintf("%s/%d@%d", items, partition, offsets[partition]))
-					}
-					offsets[partition]++
-					records = append(records, record(items, int32(partition), line))
+			return blobtest.FailBefore + blobtest.Fault(faults.IntN(2))
+		}
+		var rows, rejects []string
+		var offsets [partitions]int
+		for range rounds {
+			w.inject(unreliable)
+			var records []*kgo.Record
+			for range 1 + random.IntN(200) {
+				partition, line := random.IntN(partitions), `null | not JSON`
+				if n := len(rows); n == 0 || random.IntN(10) > 0 {
+					line, rows = fmt.Sprintf(`null | {"op":"c","after":{"n":%d},%s}`, n, origin(n+1)), append(rows, fmt.Sprint(n))
+				} else {
+					rejects = append(rejects, fmt.Sprintf("%s/%d@%d", items, partition, offsets[partition]))
 				}
-				w.send(records[:len(records)/2]...)
-				_, _ = w.trySync("p") // may fail, by chance
-				w.send(records[len(records)/2:]...)
-				if random.IntN(3) == 0 {
-					w.crash()
-					w.start()
-				}
+				offsets[partition]++
+				records = append(records, record(items, int32(partition), line))
 			}
-			w.hook.Store(nil)
-			w.sync()
-			w.restart()
-			w.holds("items", rows...)
-			require.ElementsMatch(t, rejects, w.rejectPositions("items"))
-		})
-	}
+			w.send(records[:len(records)/2]...)
+			_, _ = w.trySync("p") // may fail, by chance
+			w.send(records[len(records)/2:]...)
+			if random.IntN(3) == 0 {
+				w.crash()
+				w.start()
+			}
+		}
+		w.hook.Store(nil)
+		w.sync()
+		w.restart()
+		w.holds("items", rows...)
+		require.ElementsMatch(t, rejects, w.rejectPositions("items"))
+	})
 }
 
 func TestOneTablesFaultSparesItsNeighbours(t *testing.T) {

@@ -49,7 +49,7 @@ type feed struct {
 	stream     source.Stream
 	stored     []byte // the table's checkpoint, committed or not
 	checkpoint checkpoint
-	renewStart bool // start = 'latest' is to be taken anew
+	newStart   startChange
 	skipped    bool // records were passed while there was no table
 	queue      []*work
 	holds      holds
@@ -96,6 +96,8 @@ type stopError struct {
 	error
 	// clash is set where a change to another pipeline may remove it.
 	clash bool
+	// gap is set where the source no longer has the place to read from.
+	gap bool
 }
 
 func (e *stopError) Unwrap() error { return e.error }
@@ -231,8 +233,8 @@ func (f *feed) read(in inbox) {
 	if in.commitEnded {
 		f.endCommit(in.commitErr)
 	}
-	if in.retry && f.stop != nil && f.def.ID == "" {
-		f.renewStart = true
+	if in.retry && f.stop != nil && f.stop.gap && f.def.ID == "" {
+		f.newStart = startAtHead
 	}
 	if in.retry || in.relisted || in.catalogChanged && f.stop != nil && f.stop.clash {
 		f.stop, f.barrier, f.retryAt = nil, nil, time.Time{}

@@ -65,14 +65,32 @@ func (r *runner) loadStarts(ctx context.Context, chosen map[string]bool) error {
 	return r.storeEnds(ctx, next, missing)
 }
 
-// renewStart moves a stream's remembered start to its end.
-func (r *runner) renewStart(name string) error {
+// startChange is what becomes of a stream's remembered start when it is next opened.
+type startChange int
+
+const (
+	startKept   startChange = iota
+	startAtEnd              // its table was dropped
+	startAtHead             // the start is gone from the source, and the user has said to go on
+)
+
+// startOf returns a stream's remembered start, or nil if it is to be read whole.
+func (r *runner) startOf(name string, change startChange) ([]byte, error) {
 	r.starts.mu.Lock()
 	defer r.starts.mu.Unlock()
-	next := storedStarts{Selection: r.starts.stored.Selection, Positions: map[string]json.RawMessage{}}
-	maps.Copy(next.Positions, r.starts.stored.Positions)
-	delete(next.Positions, name)
-	return r.storeEnds(r.ctx, next, []string{name})
+	if change != startKept {
+		next := storedStarts{Selection: r.starts.stored.Selection, Positions: map[string]json.RawMessage{}}
+		maps.Copy(next.Positions, r.starts.stored.Positions)
+		delete(next.Positions, name)
+		var names []string
+		if change == startAtEnd {
+			names = []string{name}
+		}
+		if err := r.storeEnds(r.ctx, next, names); err != nil {
+			return nil, err
+		}
+	}
+	return r.starts.stored.Positions[name], nil
 }
 
 func (r *runner) storeEnds(ctx context.Context, next storedStarts, names []string) error {
@@ -92,10 +110,4 @@ func (r *runner) storeEnds(ctx context.Context, next storedStarts, names []strin
 	}
 	r.starts.stored = next
 	return nil
-}
-
-func (r *runner) startOf(name string) []byte {
-	r.starts.mu.Lock()
-	defer r.starts.mu.Unlock()
-	return r.starts.stored.Positions[name]
 }

@@ -227,6 +227,24 @@ func TestStartLatestIsRememberedWithoutATable(t *testing.T) {
 	w.holds("items", "4 after the drop")
 }
 
+func TestResumeUnderStartLatestSkipsNothingThatIsLeft(t *testing.T) {
+	w := mirrored(t, options{"start": "latest", "on_error": "stop"})
+	w.produce(items, `null | not JSON`)
+	for range 2 {
+		w.syncFails("on_error is stop")
+		w.manager.Retry("p", "")
+	}
+	w.stop()
+	w.produce(items, upsert(1, "left", 10))
+	require.NoError(t, w.cluster.DeleteRecords(items, 0, 1))
+	w.start()
+	w.syncFails("offsets 0 to 0 expired")
+	w.manager.Retry("p", "")
+	w.sync()
+	w.holds("items", "1 left")
+	require.Contains(t, w.status().Note, "rows may be missing")
+}
+
 func TestStartAtATimestamp(t *testing.T) {
 	w := newWorld(t)
 	w.topic(items, 2)

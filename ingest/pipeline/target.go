@@ -38,18 +38,16 @@ func (f *feed) open() error {
 			return f.clash(f.def.Pipeline, f.checkpoint.Stream)
 		}
 	} else if f.settings.latest {
-		if f.renewStart {
-			if err := r.renewStart(f.name); err != nil {
-				return err
-			}
+		var err error
+		if f.checkpoint.Position, err = r.startOf(f.name, f.newStart); err != nil {
+			return err
 		}
-		f.checkpoint.Position = r.startOf(f.name)
 	}
 	stream, err := r.source.Open(source.Request{Name: f.name, Checkpoint: f.checkpoint.Position, Since: f.settings.since, Wake: f.wake})
 	if err != nil {
 		return stopFor(err)
 	}
-	f.stream, f.skipped, f.renewStart, f.retryAt = stream, false, false, time.Time{}
+	f.stream, f.skipped, f.newStart, f.retryAt = stream, false, startKept, time.Time{}
 	return nil
 }
 
@@ -246,7 +244,9 @@ func (f *feed) tableChanged() bool {
 // forgetTable starts the feed afresh.
 func (f *feed) forgetTable() {
 	f.rollBack()
-	f.renewStart = f.renewStart || f.def.ID != ""
+	if f.def.ID != "" {
+		f.newStart = startAtEnd
+	}
 	f.def, f.table, f.schema, f.barrier = catalog.Table{}, nil, nil, nil
 	f.stop, f.fault, f.failures, f.retryAt = nil, nil, 0, time.Now()
 }
