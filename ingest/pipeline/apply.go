@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -111,7 +112,13 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 	if d.Rows != nil && d.Rows.Len() > 0 {
 		change.Rows = d.Rows
 	}
+	if f.schema == nil && d.Consumed > len(d.Failures) && f.checkpoint.Rewind == nil {
+		f.checkpoint.Rewind = f.checkpoint.Position
+	}
 	for _, failure := range d.Failures {
+		if to := f.checkpoint.RejectedTo; to != nil && f.stream.Before(records[failure.Record], to) {
+			continue
+		}
 		rejected := reject(records[failure.Record], failure.Cause)
 		rejected.Key = bytes.Clone(failure.Key)
 		rejected.Row, _ = slices.BinarySearch(d.Origins, int32(failure.Record))
@@ -159,5 +166,10 @@ func (f *feed) evolve(w *work, d *format.Decoded) error {
 	}
 	f.setSchema(schema)
 	f.commitWithin(f.settings.commitInterval)
-	return f.setProperties()
+	if err := f.setProperties(); err != nil || f.checkpoint.Rewind == nil {
+		return err
+	}
+	from := f.checkpoint.Rewind
+	f.checkpoint.Rewind, f.checkpoint.RejectedTo = nil, f.stream.Checkpoint()
+	return cmp.Or(f.saveAt(from, table.Change{}), errReread)
 }

@@ -33,6 +33,12 @@ type checkpoint struct {
 	// Deleted holds, for each lane whose last record was a delete, a hash of that record's key.
 	Deleted map[uint16]string `json:"deleted,omitempty"`
 
+	// Rewind is where a table with no columns yet first passed a delete or truncate that it could
+	// not remember. It reads again from there once it has columns, and RejectedTo is then how far
+	// the first reading came, whose rejects are stored already.
+	Rewind     json.RawMessage `json:"rewind,omitempty"`
+	RejectedTo json.RawMessage `json:"rejected_to,omitempty"`
+
 	Untyped bool `json:"untyped,omitempty"`
 }
 

@@ -70,6 +70,20 @@ func TestTruncateBeforeTheTableExistsStillRemovesStragglers(t *testing.T) {
 	w.holds("items", fmt.Sprint(b[1], " new"))
 }
 
+func TestTruncateBeforeTheTableHasColumnsStillRemovesStragglers(t *testing.T) {
+	w := newWorld(t)
+	w.topic(items, 2)
+	w.put(mirror(nil))
+	w.send(at(0, `{"id":1} | not json`, truncate(100), `{"id":2} | nor this`)()...)
+	w.sync()
+	w.restart()
+	b := idsAt(1, 2, 40)[38:]
+	w.send(at(1, upsert(b[0], "straggler", 90), upsert(b[1], "new", 110))()...)
+	w.sync()
+	w.holds("items", fmt.Sprint(b[1], " new"))
+	require.Len(t, w.rejects("items"), 2)
+}
+
 const unavailable = "__debezium_unavailable_value"
 
 // moveOut and moveIn are the two sides of a key change that leaves v unchanged.

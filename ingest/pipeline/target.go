@@ -223,8 +223,15 @@ func (f *feed) commitStart() error {
 }
 
 // save applies a change with the stream's present checkpoint.
-func (f *feed) save(change table.Change) (err error) {
-	f.checkpoint.Position = f.stream.Checkpoint()
+func (f *feed) save(change table.Change) error {
+	if to := f.checkpoint.RejectedTo; to != nil && len(f.holds.lanes) == 0 && f.stream.Reached(to) {
+		f.checkpoint.RejectedTo = nil
+	}
+	return f.saveAt(f.stream.Checkpoint(), change)
+}
+
+func (f *feed) saveAt(position []byte, change table.Change) (err error) {
+	f.checkpoint.Position = position
 	if change.Checkpoint, err = json.Marshal(&f.checkpoint); err != nil {
 		return err
 	}
