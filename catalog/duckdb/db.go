@@ -89,6 +89,7 @@ func (db *DB) start(config Config) error {
 	root := strings.TrimSuffix(config.Files.Root(), "/") + "/"
 	for _, statement := range slices.Concat(config.Setup, []string{
 		"SET GLOBAL parquet_metadata_cache = true",
+		"SET GLOBAL disable_parquet_prefetching = true",             // files are local, and a lookup needs few of their columns
 		"SET GLOBAL validate_external_file_cache = 'NO_VALIDATION'", // data files never change
 		fmt.Sprintf("SET GLOBAL allowed_directories = [%s, %s]", quoteText(root), quotePath(root)),
 		"SET GLOBAL enable_external_access = false",

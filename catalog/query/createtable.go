@@ -48,9 +48,14 @@ func (r *statement) createTable(create *ast.DDL) error {
 func schemaOf(declared sql.PrimaryKeySchema) (*batch.Schema, error) {
 	schema := &batch.Schema{Key: declared.PkOrdinals}
 	for _, column := range declared.Schema {
+		if text, ok := column.Type.(sql.StringType); ok && text.Collation() != sql.Collation_binary { // NVARCHAR brings its own
+			if err := checkOption("collate", text.Collation().Name()); err != nil {
+				return nil, err
+			}
+		}
 		field, err := plan.FieldOf(column)
 		if err != nil {
-			return nil, newError(codeUnsupported, "%s", err)
+			return nil, newError(codeUnsupported, "%s", AsError(err))
 		}
 		field.NotNull = field.NotNull || column.PrimaryKey
 		schema.Fields = append(schema.Fields, field)

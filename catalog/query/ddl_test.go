@@ -56,6 +56,7 @@ func TestCreateTableRefusesWhatItWouldIgnore(t *testing.T) {
 		"(a INT COMMENT 'x')":                        "COMMENT",
 		"(a INT ZEROFILL)":                           "ZEROFILL",
 		"(a ENUM('x'))":                              "ENUM",
+		"(a NVARCHAR(5))":                            "utf8mb3_general_ci",
 		"(a POINT)":                                  "point",
 		"(a DECIMAL(50,2))":                          "decimal(50,2)",
 		"(a TEXT COLLATE utf8mb4_0900_ai_ci)":        "utf8mb4_0900_ai_ci",

@@ -139,7 +139,7 @@ func TestSecretsReachNoErrorLogOrProcessList(t *testing.T) {
 		"SET PASSWORD = 'hunter2' 'hunter2",
 		"SET PASSWORD = hunter2",
 	} {
-		seen = append(seen, f.fails(text, 1064, "").Message)
+		seen = append(seen, f.fails(text, 1064, ""))
 	}
 	require.NotContains(t, fmt.Sprint(seen, f.log), "hunter2")
 	f.fails("SELECT 1 FROM t\n  WHERE a b c", 1064, "near 'b' at line 2")

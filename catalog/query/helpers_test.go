@@ -85,12 +85,13 @@ func (f fixture) expect(text string, lines ...string) {
 	require.Equal(f.t, lines, f.run(text), text)
 }
 
-func (f fixture) fails(text string, code uint16, message string) *query.Error {
+// fails returns the whole message.
+func (f fixture) fails(text string, code uint16, message string) string {
 	f.t.Helper()
 	_, err := f.try(text)
 	var failure *query.Error
 	require.ErrorAs(f.t, err, &failure, "%.200s", text)
 	require.Equal(f.t, code, failure.Code, "%.200s: %s", text, failure)
 	require.Contains(f.t, failure.Message, message, "%.200s", text)
-	return failure
+	return failure.Message
 }

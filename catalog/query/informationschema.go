@@ -6,6 +6,9 @@ import (
 
 	"github.com/dolthub/go-mysql-server/sql"
 	infoschema "github.com/dolthub/go-mysql-server/sql/information_schema"
+	"github.com/dolthub/go-mysql-server/sql/types"
+
+	"tarn/catalog/plan"
 )
 
 // informationSchema is go-mysql-server's, made safe for concurrent queries and linear in the number of tables.
@@ -18,6 +21,12 @@ func (i informationSchema) GetTableInsensitive(ctx *sql.Context, name string) (s
 		return &infoschema.InformationSchemaTable{TableName: stock.TableName, TableSchema: stock.TableSchema, Reader: columnsReader(stock)}, true, nil
 	case *infoschema.InformationSchemaTable:
 		private := *stock // binding writes to the table
+		private.TableSchema = stock.TableSchema.Copy()
+		for _, column := range private.TableSchema {
+			if _, err := plan.FieldOf(column); err != nil {
+				column.Type = types.LongText // a few tables, all empty, have types that tarn lacks
+			}
+		}
 		return &private, true, nil
 	}
 	return found, ok, err

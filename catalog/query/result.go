@@ -24,7 +24,7 @@ type Column struct {
 
 // Result is a statement's answer. It holds the statement's snapshots until it is closed.
 type Result struct {
-	// Columns is nil if the statement has no rows to return.
+	// Columns is empty if the statement has no rows to return.
 	Columns []Column
 	// Affected counts what such a statement changed.
 	Affected uint64

@@ -3,6 +3,7 @@ package query
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +75,8 @@ func (r *statement) readRowEngineTable(table sql.Table) (*batch.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return batchOf(r.ctx, table.Schema(r.ctx), rows)
+	// The tables of mysql that have no data give one row of no cells.
+	return batchOf(r.ctx, table.Schema(r.ctx), slices.DeleteFunc(rows, func(row sql.Row) bool { return len(row) == 0 }))
 }
 
 func batchOf(ctx *sql.Context, columns sql.Schema, rows []sql.Row) (*batch.Batch, error) {

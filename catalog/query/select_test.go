@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tarn/catalog"
 	"tarn/catalog/duckdb/laketest"
 	"tarn/catalog/query"
 	"tarn/catalog/query/querytest"
@@ -47,6 +48,17 @@ func TestConditionsOnEveryTypeFindTheirRow(t *testing.T) {
 		f.expect("SELECT id FROM every WHERE untyped = 'x'")
 		all.Commit()
 	}
+}
+
+// A pipeline makes such a table for a topic that has so far held only rejects.
+func TestATableWithNoColumnsYet(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.lake.Catalog.CreateTable(t.Context(), catalog.Table{Database: "shop", Name: "blank"}, &batch.Schema{}, nil)
+	require.NoError(t, err)
+	f.expect("SELECT COUNT(*) FROM blank", "0")
+	f.expect("SELECT * FROM blank")
+	f.expect("DESCRIBE blank")
+	f.expect("SELECT table_name FROM information_schema.tables WHERE table_schema = 'shop'", "blank")
 }
 
 func TestADeletedRowCannotFailAQuery(t *testing.T) {
@@ -124,11 +136,7 @@ func TestInformationSchema(t *testing.T) {
 	f.expect("SELECT column_name FROM information_schema.key_column_usage WHERE table_name = 'Items'", "id")
 	for _, database := range []string{"information_schema", "mysql"} {
 		for _, table := range f.run("SHOW TABLES FROM " + database) {
-			if text := "SELECT * FROM " + database + ".`" + table + "`"; table == "optimizer_trace" {
-				f.fails(text, 1235, "type bit(1) is not supported")
-			} else {
-				f.run(text)
-			}
+			f.run("SELECT * FROM " + database + ".`" + table + "`")
 		}
 	}
 }

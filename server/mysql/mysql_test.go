@@ -13,7 +13,9 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
+	"tarn/catalog"
 	"tarn/catalog/duckdb/laketest"
 	"tarn/catalog/query"
 	"tarn/catalog/query/querytest"
@@ -337,6 +339,56 @@ func TestBinaryArguments(t *testing.T) {
 		readArgument(in, c.code, false)
 		require.True(t, in.short)
 	}
+}
+
+func TestATableWithNoColumnsYet(t *testing.T) {
+	f := serve(t, laketest.InMemory(t))
+	_, err := f.lake.Catalog.CreateTable(t.Context(), catalog.Table{Database: laketest.Database, Name: "blank"}, &batch.Schema{}, nil)
+	require.NoError(t, err)
+	require.Empty(t, f.query(f.root(""), "SELECT * FROM blank"))
+}
+
+// Every change moves one unit between two rows, so any other total is a torn snapshot.
+func TestClientsBesideAWriterSeeWholeChanges(t *testing.T) {
+	f := serve(t, laketest.InMemory(t))
+	accounts := f.lake.Create("accounts", laketest.Field("id", batch.Int64), laketest.Field("balance", batch.Int64))
+	balances, rows := make([]int, 50), []row{}
+	for id := range balances {
+		rows = append(rows, row{id, 0})
+	}
+	accounts.Upsert(rows...).Commit()
+	db := f.root("")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var readers errgroup.Group
+	for range 4 {
+		readers.Go(func() error {
+			for ctx.Err() == nil {
+				got, err := try(db, "SELECT COUNT(*), SUM(balance), SUM(balance * id) - (SELECT SUM(balance * id) FROM accounts) FROM accounts")
+				if err != nil || got[0] != "50|0|0" {
+					return fmt.Errorf("got %v: %w", got, err)
+				}
+			}
+			return nil
+		})
+	}
+	for step := range 200 {
+		from, to := step%len(balances), (step*7+1)%len(balances)
+		balances[from]--
+		balances[to]++
+		if accounts.Upsert(row{from, balances[from]}, row{to, balances[to]}); step%10 == 0 {
+			accounts.Commit()
+		}
+		if step%50 == 0 {
+			_, err := accounts.Compact(t.Context(), true)
+			require.NoError(t, err)
+			_, err = accounts.Vacuum(t.Context(), time.Nanosecond)
+			require.NoError(t, err)
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+	stop()
+	require.NoError(t, readers.Wait())
 }
 
 // slowQueries waits until the process list shows count of them, and returns their connections.

@@ -30,7 +30,7 @@ func (c *connection) writeResult(result *query.Result, format rowFormat, status 
 			panic(cause)
 		}
 	}()
-	if result.Columns == nil {
+	if len(result.Columns) == 0 {
 		c.writeOK(result.Affected, status)
 		return nil
 	}
