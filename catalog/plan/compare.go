@@ -80,10 +80,6 @@ func (s *selection) row(e ast.Expr) []tree.Expr {
 	switch e := withoutParentheses(e).(type) {
 	case ast.ValTuple:
 		return s.exprs(e)
-	case *ast.FuncExpr:
-		if e.Name.Lowered() == "row" {
-			return s.exprs(argumentsOf(e.Exprs))
-		}
 	case *ast.Subquery:
 		var values []tree.Expr
 		for width := 1; len(values) < width; {
@@ -116,6 +112,8 @@ func (s *selection) subquery(e ast.Expr, kind tree.SubqueryKind, complete func(*
 		funcs.Syntax.Fail("IN, ANY and ALL need a subquery here")
 	}
 	lastOuter, firstRead := s.columns, len(s.reads)
+	_, isSelect := bound.Query.(*gms.Project)
+	s.scalar = kind == tree.Scalar && isSelect
 	q := &tree.Subquery{Of: tree.Of(tree.Bool), Kind: kind, Input: s.relation(bound.Query)}
 	for _, column := range s.reads[firstRead:] {
 		if column.ID <= lastOuter && !slices.Contains(q.Outer, column) {

@@ -47,6 +47,8 @@ func dependences(node tree.Node) []dependence {
 		}
 	case *tree.Join:
 		return joinDependences(n)
+	case *tree.Shared:
+		return sharedDependences(n)
 	case *tree.Window:
 		return dependences(n.Input)
 	case *tree.Sort:
@@ -55,6 +57,31 @@ func dependences(node tree.Node) []dependence {
 		return dependences(n.Input)
 	}
 	return nil
+}
+
+// sharedDependences finds the grouping columns of a shared relation that is a plain GROUP BY.
+func sharedDependences(n *tree.Shared) []dependence {
+	project, ok := n.Source.(*tree.Project)
+	if !ok {
+		return nil
+	}
+	input := project.Input
+	if having, ok := input.(*tree.Filter); ok {
+		input = having.Input
+	}
+	groups, ok := input.(*tree.Aggregate)
+	if !ok || groups.Rollup {
+		return nil
+	}
+	rule := dependence{to: n.Outputs}
+	for _, key := range groups.Keys {
+		at := slices.IndexFunc(project.Outputs, func(d tree.Definition) bool { return d.Value == tree.Expr(key.Column) })
+		if at < 0 {
+			return nil
+		}
+		rule.from = append(rule.from, n.Outputs[at])
+	}
+	return []dependence{rule}
 }
 
 func joinDependences(n *tree.Join) []dependence {

@@ -221,7 +221,9 @@ func (s *selection) shift(start ast.Expr, interval *ast.IntervalExpr, back bool)
 func (s *selection) caseOf(e *ast.CaseExpr) tree.Expr {
 	var subject tree.Expr
 	if e.Expr != nil {
-		subject = s.expr(e.Expr)
+		if subject = s.expr(e.Expr); subject.Type().Kind == tree.JSON { // CASE, unlike =, compares its text
+			subject = s.Text(subject)
+		}
 	}
 	var args []tree.Expr
 	for _, branch := range e.Whens {
@@ -312,7 +314,7 @@ func (s *selection) call(f *ast.FuncExpr) tree.Expr {
 		}
 	case len(args) == 3 && name == "json_value":
 		if returning, ok := args[2].(*ast.ConvertExpr); ok {
-			return s.JSONAs(s.expr(args[0]), s.expr(args[1]), s.expr(returning).Type(), size(returning.Type.Length, -1))
+			return s.JSONAs(s.expr(args[0]), s.expr(args[1]), s.expr(returning).Type(), size(returning.Type.Length, -1), true)
 		}
 	}
 	return s.Function(name, s.exprs(args)...)

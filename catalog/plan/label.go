@@ -20,11 +20,15 @@ func labelOf(item *ast.AliasedExpr) string {
 			return e.Name.String()
 		}
 		return e.Qualifier.Name.String() + "." + e.Name.String()
+	case *ast.UnaryExpr:
+		if text, ok := e.Expr.(*ast.SQLVal); ok && text.Type == ast.StrVal && strings.HasPrefix(e.Operator, "_") {
+			return string(text.Val)
+		}
 	case *ast.NullVal:
 		return "NULL"
 	case *ast.SQLVal:
 		if e.Type == ast.StrVal {
-			return strings.TrimLeft(string(e.Val), " ")
+			return strings.TrimLeft(string(e.Val), " \t\n\r")
 		}
 	}
 	if item.InputExpression == "" {

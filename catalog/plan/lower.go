@@ -18,14 +18,13 @@ const maxColumns = 50_000
 // Lower turns the bound plan of a prepared query into a tree. A parameter that has no value yet counts as NULL.
 func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, err error) {
 	defer funcs.Catch(&err)
-	l := &lowerer{
-		session: session{ctx},
-		bound:   map[sql.ColumnId]*tree.Column{},
-		origins: map[*tree.Column]origin{},
-		used:    map[*tree.Column]bool{},
-	}
-	l.Env = l.session.env(settings)
+	shared := map[sql.Node]bool{}
+	l := newLowerer(ctx, settings, shared)
 	root := l.relation(bound)
+	if l.stale {
+		l = newLowerer(ctx, settings, shared)
+		root = l.relation(bound)
+	}
 	query = &Query{}
 	final, ok := root.(*tree.Project)
 	if !ok {
@@ -55,7 +54,18 @@ type lowerer struct {
 	session session
 	columns int
 	// bound finds columns by the binder's ids. The ids inside a common table expression are bound anew for each use.
-	bound   map[sql.ColumnId]*tree.Column
+	bound map[sql.ColumnId]*tree.Column
+	// written orders columns as their tables were written, which a right join does not keep.
+	written map[*tree.Column]sql.ColumnId
+	// merged lists the columns that each USING join equates, in pairs.
+	merged map[*tree.Join][]*tree.Column
+	// correctedStars counts the stars that the binder expanded wrongly, and corrected marks the queries that hold one.
+	correctedStars int
+	corrected      map[sql.Node]bool
+	// stored has the queries that could be shared, and shared says which are. Stale says that one was found too late.
+	stored  map[sql.Node]tree.Node
+	shared  map[sql.Node]bool
+	stale   bool
 	origins map[*tree.Column]origin
 	used    map[*tree.Column]bool
 	// reads lists the columns that names have resolved to, in order.
@@ -63,10 +73,27 @@ type lowerer struct {
 	scans      []*Scan
 	recursions []*recursion
 	depth      int
+	// scalar says that the SELECT to be lowered next is a scalar subquery.
+	scalar bool
 	// limited says that the SELECT lowered last has a LIMIT.
 	limited bool
 	// addsNulls says that somewhere a column that cannot be NULL in its table may become so.
 	addsNulls bool
+}
+
+func newLowerer(ctx *sql.Context, settings Settings, shared map[sql.Node]bool) *lowerer {
+	return &lowerer{
+		Env:       session{ctx}.env(settings),
+		session:   session{ctx},
+		bound:     map[sql.ColumnId]*tree.Column{},
+		written:   map[*tree.Column]sql.ColumnId{},
+		merged:    map[*tree.Join][]*tree.Column{},
+		corrected: map[sql.Node]bool{},
+		stored:    map[sql.Node]tree.Node{},
+		shared:    shared,
+		origins:   map[*tree.Column]origin{},
+		used:      map[*tree.Column]bool{},
+	}
 }
 
 // origin is the table column that a column is a copy of.

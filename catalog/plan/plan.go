@@ -62,7 +62,6 @@ func (q *Query) DuckDB(relation func(*Scan) string) string { return duck.Print(q
 func DuckDBSettings() []string {
 	return []string{
 		"SET GLOBAL TimeZone = 'UTC'",
-		"SET GLOBAL Calendar = 'gregorian'",
 		"SET GLOBAL scalar_subquery_error_on_multiple_rows = true",
 	}
 }

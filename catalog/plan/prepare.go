@@ -54,18 +54,30 @@ func (r *resolved) WithChildren(*sql.Context, ...sql.Expression) (sql.Expression
 	return r, nil
 }
 
-func (s *sealed) injected() ast.Expr { return ast.InjectedExpr{Expression: s, Children: s.names} }
+func (s *sealed) injected() ast.Expr {
+	return ast.InjectedExpr{Expression: s, Children: s.names, Auth: ast.AuthInformation{AuthType: ast.AuthType_IGNORE}}
+}
 
 // maxNesting bounds how deep queries may lie inside each other. MySQL's limit is 63.
 const maxNesting = 100
 
+// sortedSetName names the derived table that a set operation becomes if it has ORDER BY or LIMIT.
+const sortedSetName = "set operation"
+
 type preparer struct {
-	ctes  []string // those in scope
+	ctes  []commonTable // those in scope
 	depth int
+	// tables counts references to tables, with each use of a common table expression standing for all of its own.
+	tables int
+}
+
+type commonTable struct {
+	name   string
+	tables int
 }
 
 func (p *preparer) query(statement ast.SelectStatement) ast.SelectStatement {
-	defer func(ctes []string) { p.ctes = ctes }(p.ctes)
+	defer func(ctes []commonTable) { p.ctes = ctes }(p.ctes)
 	switch s := statement.(type) {
 	case *ast.ParenSelect:
 		s.Select = p.query(s.Select)
@@ -75,13 +87,16 @@ func (p *preparer) query(statement ast.SelectStatement) ast.SelectStatement {
 			outer := &ast.Select{With: s.With, OrderBy: s.OrderBy, Limit: s.Limit, SelectExprs: ast.SelectExprs{&ast.StarExpr{}}}
 			inner := &ast.SetOp{Type: s.Type, Left: s.Left, Right: s.Right}
 			outer.From = ast.TableExprs{&ast.AliasedTableExpr{
-				Expr: &ast.Subquery{Select: inner}, As: ast.NewTableIdent("set operation"),
+				Expr: &ast.Subquery{Select: inner}, As: ast.NewTableIdent(sortedSetName),
 				Auth: ast.AuthInformation{AuthType: ast.AuthType_IGNORE},
 			}}
 			return p.query(outer)
 		}
 		p.with(s.With)
 		s.Left, s.Right = p.query(s.Left), p.query(s.Right)
+		if left, right := width(s.Left), width(s.Right); left != right && min(left, right) > 0 { // the binder would panic
+			funcs.DifferentWidths.Fail("The used SELECT statements have a different number of columns")
+		}
 	case *ast.Select:
 		if s.Where != nil {
 			if _, done := s.Where.Expr.(ast.InjectedExpr); done {
@@ -99,6 +114,21 @@ func (p *preparer) query(statement ast.SelectStatement) ast.SelectStatement {
 	return statement
 }
 
+// width returns how many columns a query has, or 0 if that depends on a star.
+func width(statement ast.SelectStatement) int {
+	switch s := statement.(type) {
+	case *ast.ParenSelect:
+		return width(s.Select)
+	case *ast.SetOp:
+		return width(s.Right)
+	case *ast.Select:
+		if !slices.ContainsFunc(s.SelectExprs, isStar) {
+			return len(s.SelectExprs)
+		}
+	}
+	return 0
+}
+
 func refuseSideEffects(into *ast.Into, lock *ast.Lock) {
 	if into != nil {
 		funcs.Refuse("SELECT ... INTO")
@@ -113,8 +143,9 @@ func (p *preparer) with(with *ast.With) {
 		return
 	}
 	for _, cte := range with.Ctes {
+		before := p.tables
 		p.table(cte.AliasedTableExpr)
-		p.ctes = append(p.ctes, strings.ToLower(cte.As.String()))
+		p.ctes = append(p.ctes, commonTable{cte.As.String(), p.tables - before})
 	}
 }
 
@@ -125,8 +156,10 @@ func (p *preparer) selection(s *ast.Select) {
 		funcs.Refuse("SQL_CALC_FOUND_ROWS or DISTINCT ON")
 	}
 	p.with(s.With)
-	for _, table := range s.From {
-		p.table(table)
+	if len(s.From) > 0 {
+		s.From = joined(s.From)
+		p.table(s.From[0])
+		checkNames(s.From[0], map[[2]string]bool{})
 	}
 	clauses := *s
 	seal, labels := &sealed{syntax: &clauses}, map[string]bool{}
@@ -189,50 +222,4 @@ func (p *preparer) expression(e ast.Expr) ast.Expr {
 	seal := &sealed{syntax: e}
 	p.collect(seal, nil, e)
 	return seal.injected()
-}
-
-func (p *preparer) table(table ast.TableExpr) {
-	switch t := table.(type) {
-	case *ast.ParenTableExpr:
-		for _, inner := range t.Exprs {
-			p.table(inner)
-		}
-		for len(t.Exprs) > 1 { // the binder takes no list in parentheses
-			t.Exprs = append(ast.TableExprs{&ast.JoinTableExpr{LeftExpr: t.Exprs[0], Join: ast.JoinStr, RightExpr: t.Exprs[1]}}, t.Exprs[2:]...)
-		}
-	case *ast.JoinTableExpr:
-		p.table(t.LeftExpr)
-		p.table(t.RightExpr)
-		t.Condition.On = p.expression(t.Condition.On)
-		for i, column := range t.Condition.Using {
-			t.Condition.Using[i] = ast.NewColIdent(column.Lowered())
-		}
-	case *ast.JSONTableExpr:
-		t.Data = p.expression(t.Data)
-	case *ast.AliasedTableExpr:
-		if len(t.Partitions) > 0 {
-			funcs.Refuse("PARTITION")
-		}
-		p.source(t.Expr)
-	default:
-		funcs.Refuse("a table function")
-	}
-}
-
-func (p *preparer) source(source ast.SimpleTableExpr) {
-	switch s := source.(type) {
-	case *ast.Subquery:
-		s.Select = p.query(s.Select)
-	case *ast.ValuesStatement:
-		for _, row := range s.Rows {
-			for i := range row {
-				row[i] = p.expression(row[i])
-			}
-		}
-	case ast.TableName:
-		// The binder would read the common table expression, whatever the database.
-		if !s.DbQualifier.IsEmpty() && slices.Contains(p.ctes, strings.ToLower(s.Name.String())) {
-			funcs.Refuse("reading table %s beside a common table expression of the same name", s.Name.String())
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tarn/catalog/plan/scalar"
 	"tarn/catalog/query/lexer"
 )
 
@@ -19,6 +20,9 @@ const (
 	markMember  = "tarn_member_of"
 	markLiteral = "tarn_literal"
 )
+
+// newestVersion is the highest version of MySQL whose version comments are run.
+const newestVersion = "80499"
 
 // Rewrite closes the gaps in the parser's grammar. It changes only the first
 // statement of text, and only if that is a query. Rewriting twice changes nothing more.
@@ -52,15 +56,42 @@ type rewriter struct {
 type parenthesis struct {
 	after   lexer.Token
 	doubled bool // its closing needs a second one
+	dropped bool // it was left out, and so must its closing be
+	values  bool // it holds VALUES ROW(...), ...
 }
 
 func isOneOf(token lexer.Token, texts ...string) bool { return slices.ContainsFunc(texts, token.Is) }
+
+func isCompoundUnit(token lexer.Token) bool {
+	if token.Kind != lexer.Word || !strings.Contains(token.Text, "_") {
+		return false
+	}
+	sizes, _ := scalar.IntervalUnits(strings.ToLower(token.Text))
+	return len(sizes) > 1
+}
 
 func (r *rewriter) token(i int) lexer.Token {
 	if i < 0 || i >= len(r.tokens) {
 		return lexer.Token{Kind: lexer.Unclosed}
 	}
 	return r.tokens[i]
+}
+
+// enclosesOnlyQuery reports whether the parenthesis at i holds a parenthesised query and nothing else.
+func (r *rewriter) enclosesOnlyQuery(i int) bool {
+	if len(r.open) > maxNesting || !isOneOf(r.token(i+2), "select", "with") {
+		return false
+	}
+	for at, depth := i+2, 1; at < len(r.tokens); at++ {
+		if r.tokens[at].Is("(") {
+			depth++
+		} else if r.tokens[at].Is(")") {
+			if depth--; depth == 0 {
+				return r.token(at + 1).Is(")")
+			}
+		}
+	}
+	return false
 }
 
 // replace puts before+after in the place of some tokens. A comment between the two
@@ -96,14 +127,26 @@ func (r *rewriter) rewriteAt(i int) {
 	}
 	in := func(functions ...string) bool { return inside != nil && isOneOf(inside.after, functions...) }
 	switch {
+	case token.Is("(") && next.Is("(") && isOneOf(previous, "from", "join") && r.enclosesOnlyQuery(i):
+		r.replace(i, i, " ", "")
+		r.open = append(r.open, parenthesis{after: previous, dropped: true})
 	case token.Is("("):
 		r.open = append(r.open, parenthesis{after: previous})
 	case token.Is(")") && inside != nil:
 		if inside.doubled {
 			r.replace(i, i, ")", ")")
+		} else if inside.dropped {
+			r.replace(i, i, " ", "")
 		}
 		r.open = r.open[:len(r.open)-1]
 	case previous.Is(".") && token.Kind == lexer.Word:
+	case token.Kind == lexer.String && (strings.Contains(token.Text, `\%`) || strings.Contains(token.Text, `\_`)):
+		// MySQL keeps these backslashes for LIKE, and the parser would drop them.
+		r.out.WriteString(r.text[r.done:token.Start])
+		r.out.WriteString(strings.NewReplacer(`\\`, `\\`, `\%`, `\\%`, `\_`, `\\_`).Replace(token.Text))
+		r.done = token.End()
+	case isCompoundUnit(token) && !previous.Is("("): // the parser takes these in EXTRACT only
+		r.replace(i, i, "", "`"+token.Text+"`")
 	case isOneOf(token, "date", "time", "timestamp") && next.Kind == lexer.String && !previous.Is("of"):
 		r.replace(i, i+1, markLiteral+"(", "'"+strings.ToLower(token.Text)+"', "+next.Text+")")
 	case token.Is("{") && isOneOf(next, "d", "t", "ts") && r.token(i+2).Kind == lexer.String && r.token(i+3).Is("}"):
@@ -115,6 +158,8 @@ func (r *rewriter) rewriteAt(i int) {
 		r.replace(i, i, "", ")")
 	case token.Is("n") && next.Kind == lexer.String && next.Text[0] == '\'' && next.Start == token.End():
 		r.replace(i, i, " ", "")
+	case token.Kind == lexer.Word && len(token.Text) > 2 && strings.TrimRight(token.Text, "01") == "0b":
+		r.replace(i, i, "(", "b'"+token.Text[2:]+"')")
 	case token.Is("with") && next.Is("rollup") && !isOneOf(r.token(i+2), "as", "("):
 		r.replace(i, i+1, ",", markRollup+"()")
 	case isOneOf(token, "any", "some", "all") && isOneOf(previous, "=", "<", ">") && next.Is("("):
@@ -126,6 +171,17 @@ func (r *rewriter) rewriteAt(i int) {
 		r.open = append(r.open, parenthesis{doubled: true})
 	case token.Is("member") && next.Is("of") && r.token(i+2).Is("("):
 		r.replace(i, i+1, " =", markMember)
+	case token.Is("values") && inside != nil:
+		inside.values = true
+	case token.Is("row") && next.Is("(") && !previous.Is("values") && (inside == nil || !inside.values):
+		r.replace(i, i+1, "(", "")
+		r.open = append(r.open, parenthesis{})
+	case token.Is("unknown") && (previous.Is("is") || previous.Is("not") && r.token(i-2).Is("is")):
+		r.replace(i, i, "", "NULL")
+	case token.Is("int") && isOneOf(previous, "signed", "unsigned"):
+		r.replace(i, i, "", "INTEGER")
+	case token.Is("primary") && in("index", "key"):
+		r.replace(i, i, "", "`PRIMARY`")
 	case token.Is("returning") && in("json_value"):
 		r.replace(i, i, ",", "CONVERT(NULL,")
 		inside.doubled = true
@@ -133,7 +189,10 @@ func (r *rewriter) rewriteAt(i int) {
 		r.replace(i, i, ",", "")
 	case token.Is("from") && in("trim") && isOneOf(previous, "leading", "trailing", "both"):
 		r.replace(i, i, "' '", token.Text)
-	case token.Is("-") && next.Is("-") && next.Start == token.End(): // the parser would take it for a comment
-		r.replace(i, i, "- ", " ")
+	case token.Is("/*!") && next.Start == token.End() && len(next.Text) == len(newestVersion) && next.Text > newestVersion && next.Text <= "99999":
+		if length := strings.Index(r.text[token.Start:], "*/"); length > 0 { // the parser would run it
+			r.out.WriteString(r.text[r.done:token.Start] + " ")
+			r.done = token.Start + length + len("*/")
+		}
 	}
 }

@@ -37,6 +37,8 @@ type selection struct {
 	clauses *ast.Select
 	from    []*tree.Column
 	in      clause
+	// nextStar is where in the select list to look for the next star.
+	nextStar int
 
 	items      []item
 	groups     []tree.Expr
@@ -52,7 +54,10 @@ func (l *lowerer) standalone(e sql.Expression) tree.Expr {
 }
 
 func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node) tree.Node {
-	node := l.relation(from)
+	scalar := l.scalar
+	l.scalar = false
+	source := l.relation(from)
+	node := source
 	s := &selection{lowerer: l, resolved: seal, clauses: seal.syntax.(*ast.Select), from: node.Columns()}
 	round := l.nextRound(node)
 	if s.clauses.Where != nil {
@@ -60,7 +65,7 @@ func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node
 		l.addBounds(node, condition)
 		node = &tree.Filter{Input: node, Condition: condition}
 	}
-	s.selectList(list)
+	s.selectList(list, source)
 	if round != nil {
 		s.items = append(s.items, item{value: round})
 	}
@@ -83,23 +88,32 @@ func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node
 	}
 	// MySQL stores the rows of such a query before it reads them again, which rounds off guard digits.
 	stored := grouped || len(s.windows) > 0 || s.clauses.QueryOpts.Distinct || s.clauses.Limit != nil || len(s.from) == 0
-	node = s.finish(node, order, stored)
+	node = s.finish(node, order, stored && !scalar)
 	l.limited = s.clauses.Limit != nil
 	return node
 }
 
-func (s *selection) selectList(list []sql.Expression) {
+func (s *selection) selectList(list []sql.Expression, source tree.Node) {
 	s.in = inSelect
-	for _, e := range list {
-		switch e := e.(type) {
-		case *expression.GetField: // from a star
-			column := s.column(e)
-			s.items = append(s.items, item{column.Name, column})
-		case *expression.Alias:
-			written := unseal(e.Child)
-			s.items = append(s.items, item{written.label, s.expr(written.syntax.(ast.Expr))})
-		default:
-			funcs.Refuse("%T in a select list", e)
+	for len(list) > 0 {
+		if alias, ok := list[0].(*expression.Alias); ok {
+			written := unseal(alias.Child)
+			s.items, list = append(s.items, item{written.label, s.expr(written.syntax.(ast.Expr))}), list[1:]
+			continue
+		}
+		var fields []*expression.GetField
+		for ; len(list) > 0; list = list[1:] {
+			field, ok := list[0].(*expression.GetField)
+			if !ok {
+				break
+			}
+			fields = append(fields, field)
+		}
+		if len(fields) == 0 {
+			funcs.Refuse("%T in a select list", list[0])
+		}
+		for _, column := range s.stars(fields, source) {
+			s.items = append(s.items, item{column.Name, s.read(column)})
 		}
 	}
 }

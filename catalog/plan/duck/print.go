@@ -15,13 +15,20 @@ const maxExpressionBytes = 16 << 20
 // Print returns the statement for a tree, with relation's text in the place of each scan.
 // It ends the translation (see funcs.Catch) if the statement would be too long, whatever relation returns.
 func Print(root tree.Node, relation func(*tree.Scan) string) string {
-	p := printer{relation: relation}
-	return p.statement(root)
+	p := printer{relation: relation, named: map[tree.Node]bool{}}
+	statement := p.statement(root)
+	if len(p.with) == 0 {
+		return statement
+	}
+	return "WITH " + strings.Join(p.with, ", ") + " " + statement
 }
 
 type printer struct {
 	relation func(*tree.Scan) string
 	aliases  int
+	// with defines the shared relations that are named, each after those that it reads.
+	with  []string
+	named map[tree.Node]bool
 }
 
 // stage is a clause of a SELECT, in the order of evaluation.
@@ -69,9 +76,21 @@ func name(column *tree.Column) string { return "c" + strconv.Itoa(column.ID) }
 func (p *printer) statement(n tree.Node) string { return p.block(n).String() }
 
 // derived returns a statement as an item of FROM.
-func (p *printer) derived(statement string) string {
+func (p *printer) derived(statement string) string { return p.aliased("(" + statement + ")") }
+
+func (p *printer) aliased(table string) string {
 	p.aliases++
-	return "(" + statement + ") t" + strconv.Itoa(p.aliases)
+	return table + " t" + strconv.Itoa(p.aliases)
+}
+
+// shared returns the name of a shared relation, which it defines on first use.
+func (p *printer) shared(source tree.Node) string {
+	table := "s" + strconv.Itoa(source.Columns()[0].ID)
+	if !p.named[source] {
+		definition := table + " AS (" + p.statement(source) + ")"
+		p.named[source], p.with = true, append(p.with, definition)
+	}
+	return table
 }
 
 // upTo returns n as a block that has no clause later than last.
@@ -122,8 +141,9 @@ func (p *printer) block(n tree.Node) block {
 		b = block{from: p.derived("WITH RECURSIVE " + rounds(n) + "(" + join(n.Outputs, name) + ") AS (" +
 			p.combine("UNION", n.All, n.Anchor, n.Step) + ") SELECT * FROM " + rounds(n))}
 	case *tree.Previous:
-		p.aliases++
-		b = block{from: rounds(n.Of) + " t" + strconv.Itoa(p.aliases) + "(" + join(n.Outputs, name) + ")"}
+		b = block{from: p.aliased(rounds(n.Of)) + "(" + join(n.Outputs, name) + ")"}
+	case *tree.Shared:
+		b = block{from: p.aliased(p.shared(n.Source)) + "(" + join(n.Outputs, name) + ")"}
 	case *tree.Elements:
 		items := "json_extract(" + p.expr(n.Array) + ", '$[*]')"
 		b = block{reached: selected, list: "CAST(unnest(" + items + ") AS VARCHAR) AS " + name(n.Value) +

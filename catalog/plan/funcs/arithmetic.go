@@ -10,19 +10,20 @@ import (
 
 func arithmeticRows() map[string]row {
 	return map[string]row{
-		"add":        {duck: "($1 + $2)"},
-		"subtract":   {duck: "($1 - $2)"},
-		"multiply":   {duck: "($1 * $2)"},
-		"divide":     {duck: "($1 / nullif($2, 0))"},
-		"int_divide": {duck: "($1 // nullif($2, 0))"},
-		"remainder":  {duck: "($1 % nullif($2, 0))"},
-		"negate":     {duck: "(- $1)"},
-		"&":          {duck: "CAST(CAST($1 AS UBIGINT) & CAST($2 AS UBIGINT) AS $T)"},
-		"|":          {duck: "CAST(CAST($1 AS UBIGINT) | CAST($2 AS UBIGINT) AS $T)"},
-		"^":          {duck: "CAST(xor(CAST($1 AS UBIGINT), CAST($2 AS UBIGINT)) AS $T)"},
-		"<<":         {duck: "CAST((CAST($1 AS UHUGEINT) << CAST(CASE WHEN $2 > 63 THEN 64 ELSE $2 END AS UHUGEINT)) & CAST(18446744073709551615 AS UHUGEINT) AS $T)"},
-		">>":         {duck: "CAST(CAST($1 AS UBIGINT) >> CAST($2 AS UBIGINT) AS $T)"},
-		"mod":        {params: "nn", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Arithmetic("%", a[0], a[1]) }},
+		"add":            {duck: "($1 + $2)"},
+		"subtract":       {duck: "($1 - $2)"},
+		"multiply":       {duck: "($1 * $2)"},
+		"divide":         {duck: "($1 / nullif($2, 0))"},
+		"int_divide":     {duck: "($1 // nullif($2, 0))"},
+		"remainder":      {duck: "($1 % nullif($2, 0))"},
+		"check_unsigned": {duck: "CAST(CAST($1 AS UBIGINT) AS $T)"},
+		"negate":         {duck: "(- $1)"},
+		"&":              {duck: "CAST(CAST($1 AS UBIGINT) & CAST($2 AS UBIGINT) AS $T)"},
+		"|":              {duck: "CAST(CAST($1 AS UBIGINT) | CAST($2 AS UBIGINT) AS $T)"},
+		"^":              {duck: "CAST(xor(CAST($1 AS UBIGINT), CAST($2 AS UBIGINT)) AS $T)"},
+		"<<":             {duck: "CAST((CAST($1 AS UHUGEINT) << CAST(CASE WHEN $2 > 63 THEN 64 ELSE $2 END AS UHUGEINT)) & CAST(18446744073709551615 AS UHUGEINT) AS $T)"},
+		">>":             {duck: "CAST(CAST($1 AS UBIGINT) >> CAST($2 AS UBIGINT) AS $T)"},
+		"mod":            {params: "nn", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Arithmetic("%", a[0], a[1]) }},
 	}
 }
 
@@ -41,6 +42,16 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 	}
 	a, b = e.Number(a), e.Number(b)
 	x, y := a.Type(), b.Type()
+	if (x.Unsigned || y.Unsigned) && (x.Unsigned || x.Kind == tree.Int) && (y.Unsigned || y.Kind == tree.Int) && operator != "/" {
+		x.Unsigned, y.Unsigned = false, false
+		switch {
+		case operator == "div":
+			return call("check_unsigned", tree.UnsignedInt(), quotient(a, b, wideType))
+		case operator == "%" && !a.Type().Unsigned:
+			return cast(e.Arithmetic(operator, a, retype(b, y)), x)
+		}
+		return call("check_unsigned", tree.UnsignedInt(), e.Arithmetic(operator, retype(a, x), retype(b, y)))
+	}
 	integers := x.Kind == tree.Int && y.Kind == tree.Int
 	switch {
 	case operator == "div" && integers:

@@ -1,6 +1,7 @@
 package funcs
 
 import (
+	"math"
 	"math/big"
 	"slices"
 	"strings"
@@ -14,12 +15,9 @@ func (e *Env) Cast(x tree.Expr, name string, length, scale int) tree.Expr {
 	const defaultDigits, floatBits = 10, 24
 	switch name {
 	case "signed":
-		if x.Type().Kind == tree.Decimal && !x.Type().Unsigned && x.Type().Whole >= tree.IntDigits {
-			x = e.clamp(x, new(big.Int).Lsh(big.NewInt(1), 63), 0)
-		}
-		return e.Int(x)
+		return e.Int(e.clampWide(x, big.NewInt(math.MaxInt64)))
 	case "unsigned":
-		return e.unsigned(x)
+		return e.unsigned(e.clampWide(x, new(big.Int).SetUint64(math.MaxUint64)))
 	case "decimal":
 		if length <= 0 {
 			length = defaultDigits
@@ -72,14 +70,21 @@ func (e *Env) castDecimal(x tree.Expr, digits, scale int) tree.Expr {
 	if folded, ok := exactly(rounded, to); ok {
 		return folded
 	}
-	return cast(e.clamp(rounded, scalar.Pow10(digits), scale), to)
+	most := new(big.Int).Sub(scalar.Pow10(digits), big.NewInt(1))
+	return cast(e.clamp(rounded, to, new(big.Int).Neg(most), most), to)
 }
 
-// clamp keeps a decimal's unscaled value below a limit, as MySQL does where a cast overflows.
-func (e *Env) clamp(x tree.Expr, limit *big.Int, scale int) tree.Expr {
-	most := new(big.Int).Sub(limit, big.NewInt(1))
-	t := tree.DecimalOf(len(most.String())-scale, scale, 0)
-	high, low := &tree.Literal{Of: t, Value: most}, &tree.Literal{Of: t, Value: new(big.Int).Neg(most)}
+// clampWide brings a decimal that may be too wide for 64 bits into their range.
+func (e *Env) clampWide(x tree.Expr, most *big.Int) tree.Expr {
+	if t := x.Type(); t.Kind != tree.Decimal || t.Unsigned || t.Whole < tree.IntDigits {
+		return x
+	}
+	return e.clamp(cast(x, wideType), wideType, big.NewInt(math.MinInt64), most)
+}
+
+// clamp keeps a decimal between two unscaled values of a type, as MySQL does where a cast overflows.
+func (e *Env) clamp(x tree.Expr, t tree.Type, least, most *big.Int) tree.Expr {
+	low, high := &tree.Literal{Of: t, Value: least}, &tree.Literal{Of: t, Value: most}
 	return e.Case(e.Compare(">", x, high), high, e.Compare("<", x, low), low, x)
 }
 

@@ -21,7 +21,6 @@ func conversionRows() map[string]row {
 		"round_micros":  {duck: "CAST(round($1, $2) AS BIGINT)"},
 		"date_number":   {duck: "(year($1) * 10000 + month($1) * 100 + day($1))"},
 		"clock_number":  {duck: "($1 // 3600000000 * 10000000000 + $1 // 60000000 % 60 * 100000000 + $1 % 60000000)"},
-		"digits":        {duck: "CAST(replace(CAST($1 AS VARCHAR), '.', '') AS $T)"},
 		"signed_bits":   {duck: "CAST(CASE WHEN $1 > 9223372036854775807 THEN $1 - 18446744073709551616 ELSE $1 END AS BIGINT)"},
 		"unsigned_bits": {duck: "CAST(CAST($1 AS HUGEINT) & 18446744073709551615 AS $T)"},
 	}
@@ -60,6 +59,10 @@ func cast(x tree.Expr, to tree.Type) tree.Expr {
 	case isWord && from.Kind == tree.Int && to.Kind == tree.Text:
 		return Constant(strconv.FormatInt(micros, 10))
 	}
+	// DuckDB divides 128-bit integers several times slower than Go does.
+	if dropped := from.Held() - to.Held(); from.Kind == tree.Decimal && to.Kind == tree.Decimal && dropped > 0 && from.Digits() > batch.MaxWordDigits {
+		return rescale(goCall("drop_digits", wideType, unscale(x, wideType), Constant(dropped)), to)
+	}
 	return call("cast", to, x)
 }
 
@@ -81,16 +84,16 @@ func decimal(x tree.Expr) tree.Expr {
 
 // unscale returns an exact number's digits as an integer: of 64 bits if so declared, and otherwise wide.
 func unscale(x tree.Expr, to tree.Type) tree.Expr {
-	const longestByProduct = 9 // multiplying leaves 38 - 2*scale digits before the point
 	t := x.Type()
 	if digits, ok := unscaledOf(x); ok {
 		return cast(&tree.Literal{Of: wideType, Value: digits}, to)
 	}
-	if t.Held() > longestByProduct {
-		return call("digits", to, x)
-	}
-	if t.Held() > 0 {
+	switch {
+	case t.Held() == 0:
+	case t.Digits()+t.Held() < batch.MaxWordDigits:
 		x = multiply(x, Constant(scalar.Pow10(t.Held()).Int64()))
+	default:
+		x = goCall("digits_"+strconv.Itoa(t.Held()), wideType, cast(x, tree.DecimalOf(tree.MaxDigits, t.Held(), 0)))
 	}
 	return cast(x, to)
 }
@@ -99,6 +102,9 @@ func unscale(x tree.Expr, to tree.Type) tree.Expr {
 func rescale(digits tree.Expr, to tree.Type) tree.Expr {
 	if value, ok := unscaledOf(digits); ok && value.CmpAbs(scalar.Pow10(to.Digits())) < 0 {
 		return &tree.Literal{Of: to, Value: value}
+	}
+	if to.Held() == 0 {
+		return cast(digits, to)
 	}
 	unit := &tree.Literal{Of: tree.DecimalOf(1, to.Held(), 0), Value: big.NewInt(1)}
 	width := batch.MaxWordDigits
@@ -240,12 +246,17 @@ func (e *Env) bytes(x tree.Expr) tree.Expr {
 }
 
 // temporalText returns the text that a date or time is read from, and its digits of fractional seconds.
-func (e *Env) temporalText(x tree.Expr, parse func(string) (scalar.Moment, bool)) (tree.Expr, int) {
+func (e *Env) temporalText(x tree.Expr, kind tree.Kind) (tree.Expr, int) {
 	t := x.Type()
 	if t.Kind == tree.JSON {
 		return goCall("json_unquote", textType, x), tree.MaxFraction
 	}
-	x = e.Text(x)
+	parse := scalar.ParseDatetime
+	if x = e.Text(x); kind == tree.Time {
+		parse = scalar.ParseTime
+	} else if t.Kind.IsNumber() {
+		x = goCall("date_digits", textType, x)
+	}
 	if text, ok := ValueOf[string](x); ok {
 		moment, _ := parse(text)
 		return x, moment.Fraction
@@ -270,8 +281,8 @@ func (e *Env) Datetime(x tree.Expr) tree.Expr {
 	case tree.Time:
 		return goCall("add_micros", result, e.Datetime(e.Function("curdate")), x, Constant(1))
 	}
-	text, fraction := e.temporalText(x, scalar.ParseDatetime)
-	return goCall("text_datetime", tree.TemporalOf(tree.Datetime, fraction), text)
+	text, fraction := e.temporalText(x, tree.Datetime)
+	return goCall("text_datetime", tree.TemporalOf(tree.Datetime, fraction), text, e.zoneName())
 }
 
 // inZone shifts a datetime between UTC and the session's zone.
@@ -279,8 +290,10 @@ func (e *Env) inZone(direction string, x tree.Expr) tree.Expr {
 	if e.Zone == time.UTC {
 		return x
 	}
-	return goCall(direction, x.Type(), x, Constant(e.Zone.String()))
+	return goCall(direction, x.Type(), x, e.zoneName())
 }
+
+func (e *Env) zoneName() tree.Expr { return Constant(e.Zone.String()) }
 
 func (e *Env) date(x tree.Expr) tree.Expr {
 	if x.Type().Kind == tree.Date {
@@ -298,8 +311,8 @@ func (e *Env) clock(x tree.Expr) tree.Expr {
 	case t.Kind.HasDate():
 		return call("time_of_day", tree.TemporalOf(tree.Time, t.Scale), e.Datetime(x))
 	}
-	text, fraction := e.temporalText(x, scalar.ParseTime)
-	return goCall("text_time", tree.TemporalOf(tree.Time, fraction), text)
+	text, fraction := e.temporalText(x, tree.Time)
+	return goCall("text_time", tree.TemporalOf(tree.Time, fraction), text, e.zoneName())
 }
 
 // withFraction rounds a TIME or DATETIME to so many digits of fractional seconds.

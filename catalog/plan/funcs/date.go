@@ -185,8 +185,8 @@ func (e *Env) AddInterval(x, amount tree.Expr, unit string, sign int64) tree.Exp
 	fraction := max(t.Scale, interval.fraction)
 	switch {
 	case !t.Kind.IsTemporal():
-		text, _ := e.temporalText(x, scalar.ParseDatetime)
-		return goCall("add_to_text", textType, text, count, size, Constant(interval.wholeDays))
+		text, _ := e.temporalText(x, tree.Datetime)
+		return goCall("add_to_text", textType, text, count, size, Constant(interval.wholeDays), e.zoneName())
 	case t.Kind == tree.Time && !interval.wholeDays:
 		sum := e.Arithmetic("+", micros(x), e.Arithmetic("*", count, size))
 		return when(e.Compare("<=", e.Function("abs", sum), Constant(scalar.MaxTime)), retype(sum, tree.TemporalOf(tree.Time, fraction)))

@@ -13,10 +13,13 @@ var (
 	Ambiguous        = Code{1052, "23000"}
 	UnknownColumn    = Code{1054, "42S22"}
 	NotGrouped       = Code{1055, "42000"}
+	DuplicateColumn  = Code{1060, "42S21"}
+	DuplicateTable   = Code{1066, "42000"}
 	Syntax           = Code{1064, "42000"}
 	MisplacedGroup   = Code{1111, "HY000"}
 	MixedGroup       = Code{1140, "42000"}
 	WrongArguments   = Code{1210, "HY000"}
+	DifferentWidths  = Code{1222, "21000"}
 	NotSupported     = Code{1235, "42000"}
 	OperandColumns   = Code{1241, "21000"}
 	MixedCollations  = Code{1267, "HY000"}

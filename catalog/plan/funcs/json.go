@@ -11,15 +11,17 @@ import (
 func jsonRows() map[string]row {
 	count := tree.IntOf(10)
 	return map[string]row{
-		"json_type":          {params: "j", result: textType, inGo: "json_type"},
-		"json_depth":         {params: "j", result: count, inGo: "json_depth"},
-		"json_quote":         {params: "s", inGo: "json_quote"},
-		"json_overlaps":      {params: "jj", result: boolType, inGo: "json_overlaps"},
-		"json_length":        {params: "j|s", build: atPath("json_length", count, 1)},
-		"json_keys":          {params: "j|s", build: atPath("json_keys", jsonType, 1)},
-		"json_contains":      {params: "jj|s", build: atPath("json_contains", boolType, 2)},
-		"json_extract":       {params: "js*", build: (*Env).jsonExtract},
-		"json_value":         {params: "js", result: textType, inGo: "json_scalar"},
+		"json_type":     {params: "j", result: textType, inGo: "json_type"},
+		"json_depth":    {params: "j", result: count, inGo: "json_depth"},
+		"json_quote":    {params: "s", inGo: "json_quote"},
+		"json_overlaps": {params: "jj", result: boolType, inGo: "json_overlaps"},
+		"json_length":   {params: "j|s", build: atPath("json_length", count, 1)},
+		"json_keys":     {params: "j|s", build: atPath("json_keys", jsonType, 1)},
+		"json_contains": {params: "jj|s", build: atPath("json_contains", boolType, 2)},
+		"json_extract":  {params: "js*", build: (*Env).jsonExtract},
+		"json_value": {params: "js", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			return goCall("json_value", textType, a[0], a[1], Constant(true))
+		}},
 		"json_unquote":       {params: "a", build: (*Env).jsonUnquote},
 		"json_contains_path": {params: "jss*", build: (*Env).jsonContainsPath},
 		"json_array":         {params: "|a*", build: (*Env).jsonArray},
@@ -175,21 +177,29 @@ func (e *Env) MemberOf(x, array tree.Expr) tree.Expr {
 	return goCall("json_member", boolType, e.jsonValue(x), e.Document(array))
 }
 
-// JSONAs returns the value at a path as a type, or NULL if it is not one. Text may have length characters, unless that is negative.
-func (e *Env) JSONAs(doc, path tree.Expr, to tree.Type, length int) tree.Expr {
-	if to.Kind == tree.JSON {
-		return e.Function("json_extract", doc, path)
-	}
-	text := e.Function("json_value", doc, path)
+// JSONAs returns the value at a path as a type, or NULL if it is none or does not fit. The size, unless negative,
+// is the most characters of text or the bits of an integer. Text may be that of an object or array if containers.
+func (e *Env) JSONAs(doc, path tree.Expr, to tree.Type, size int, containers bool) tree.Expr {
+	found := e.Function("json_extract", doc, path)
+	text := goCall("json_value", textType, e.Document(doc), e.Text(path), Constant(containers))
 	switch {
-	case to.Kind == tree.Text && length >= 0:
-		return when(e.Compare("<=", e.Function("char_length", text), Constant(length)), text)
-	case to.Kind.IsNumber():
-		numeric := e.Function("regexp_like", text, Constant(`^ *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *$`))
-		text = e.Case(e.Compare("=", text, Constant("true")), Constant("1"), e.Compare("=", text, Constant("false")), Constant("0"), when(numeric, text))
-		if to.Kind == tree.Int {
-			text = e.toDecimal(text, wideType)
+	case to.Kind == tree.JSON:
+		return found
+	case to.Kind == tree.Text && size >= 0:
+		return when(e.Compare("<=", e.Function("char_length", text), Constant(size)), text)
+	case to.Kind == tree.Decimal && !to.Unsigned:
+		return cast(rescale(goCall("json_decimal", wideType, found, Constant(to.Digits()), Constant(to.Scale)), to), to)
+	case to.Kind.IsExact():
+		if size < 0 {
+			size = 64
 		}
+		result := goCall("json_integer", wideType, found, Constant(size), Constant(to.Unsigned))
+		if to.Unsigned {
+			return cast(result, to)
+		}
+		return cast(result, intType)
+	case to.Kind.IsNumber():
+		return e.Convert(goCall("json_float", doubleType, found), to)
 	}
 	return e.Convert(text, to)
 }

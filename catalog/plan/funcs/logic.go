@@ -1,6 +1,7 @@
 package funcs
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -10,24 +11,23 @@ import (
 
 func logicRows() map[string]row {
 	rows := map[string]row{
-		"and":        {duck: "($*)", separator: " AND "},
-		"or":         {duck: "($*)", separator: " OR "},
-		"not":        {duck: "(NOT $1)"},
-		"<=>":        {duck: "($1 IS NOT DISTINCT FROM $2)"},
-		"in":         {duck: "($1 IN ($+))"},
-		"first_of":   {duck: "coalesce($*)"},
-		"highest":    {duck: "greatest($*)"},
-		"lowest":     {duck: "least($*)"},
-		"row":        {duck: "row($*)"},
-		"fail":       {duck: "CAST(error($1) AS $T)"},
-		"folded_key": {duck: "icu_sort_key($1, 'und-u-ks-level1')"},
-		"isnull":     {params: "a", result: boolType, duck: "($1 IS NULL)"},
-		"any_value":  {params: "a", duck: "$1"},
-		"coalesce":   {params: "a*", build: (*Env).coalesce},
-		"ifnull":     {params: "aa", build: (*Env).coalesce},
-		"if":         {params: "aaa", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Case(a...) }},
-		"greatest":   {params: "aa*", build: func(e *Env, a []tree.Expr) tree.Expr { return e.extreme("highest", a) }},
-		"least":      {params: "aa*", build: func(e *Env, a []tree.Expr) tree.Expr { return e.extreme("lowest", a) }},
+		"and":       {duck: "($*)", separator: " AND "},
+		"or":        {duck: "($*)", separator: " OR "},
+		"not":       {duck: "(NOT $1)"},
+		"<=>":       {duck: "($1 IS NOT DISTINCT FROM $2)"},
+		"in":        {duck: "($1 IN ($+))"},
+		"first_of":  {duck: "coalesce($*)"},
+		"highest":   {duck: "greatest($*)"},
+		"lowest":    {duck: "least($*)"},
+		"row":       {duck: "row($*)"},
+		"fail":      {duck: "CAST(error($1) AS $T)"},
+		"isnull":    {params: "a", result: boolType, duck: "($1 IS NULL)"},
+		"any_value": {params: "a", duck: "$1"},
+		"coalesce":  {params: "a*", build: (*Env).coalesce},
+		"ifnull":    {params: "aa", build: (*Env).coalesce},
+		"if":        {params: "aaa", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Case(a...) }},
+		"greatest":  {params: "aa*", build: func(e *Env, a []tree.Expr) tree.Expr { return e.extreme("highest", a) }},
+		"least":     {params: "aa*", build: func(e *Env, a []tree.Expr) tree.Expr { return e.extreme("lowest", a) }},
 		"nullif": {params: "aa", build: func(e *Env, a []tree.Expr) tree.Expr {
 			return e.Case(e.Compare("=", a[0], a[1]), Constant(nil), a[0])
 		}},
@@ -118,7 +118,7 @@ func Key(x tree.Expr) tree.Expr {
 	case t.Kind == tree.JSON:
 		return goCall("json_key", binaryType, x)
 	case t.Collation == tree.Folded:
-		return call("folded_key", textType, x)
+		return goCall("folded_key", binaryType, x)
 	case t.Collation == tree.Padded:
 		return call("rtrim", textType, x)
 	}
@@ -208,6 +208,9 @@ func (e *Env) comparableNumbers(a, b tree.Expr) (tree.Expr, tree.Expr) {
 			b = number
 		}
 	}
+	if value, ok := ValueOf[float64](b); ok && x.Kind == tree.Int && value == math.Trunc(value) && math.Abs(value) < math.MaxInt64 {
+		b = Constant(int64(value))
+	}
 	if x.Kind == b.Type().Kind && x.Held() == b.Type().Held() && x.Guard == 0 && !isLiteral(b) {
 		return a, b
 	}
@@ -223,7 +226,7 @@ func (e *Env) comparableNumbers(a, b tree.Expr) (tree.Expr, tree.Expr) {
 	if a.Type().Kind == tree.Int && b.Type().Kind == tree.Int {
 		return a, b
 	}
-	both, _ := e.unify(Settle(a), Settle(b))
+	both, _ := e.unify(a, b)
 	return both[0], both[1]
 }
 
@@ -241,6 +244,9 @@ func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		}
 		if text, ok := ValueOf[string](given); ok && isNull(b) {
 			WrongValue.Fail("Incorrect %s value: '%s'", kind, strings.ToValidUTF8(text, "?"))
+		}
+		if !isLiteral(b) && kind != tree.Time { // text that is no date counts as earlier than any
+			b = when(e.allPresent(given), e.Function("ifnull", b, &tree.Literal{Of: b.Type(), Value: scalar.FirstMoment}))
 		}
 	}
 	if kind == b.Type().Kind {

@@ -91,7 +91,7 @@ func toWhole(name string, x tree.Expr) tree.Expr {
 
 // rounding builds ROUND or TRUNCATE.
 func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
-	return func(_ *Env, a []tree.Expr) tree.Expr {
+	return func(e *Env, a []tree.Expr) tree.Expr {
 		x, t := a[0], a[0].Type()
 		constant, ok := ValueOf[int64](a[1])
 		places := int(max(-tree.MaxDigits, min(constant, tree.MaxScale)))
@@ -101,13 +101,21 @@ func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
 		case isNull(a[1]):
 			return null(t)
 		case !ok:
-			Refuse("ROUND or TRUNCATE of an exact number to places that are not constant")
+			x = Settle(x) // the scale cannot follow the places, so it stays
+			digits := goCall("round_digits", wideType, unscale(x, wideType), e.Arithmetic("-", Constant(t.Scale), a[1]), Constant(exact == "cut_exact"))
+			if t.Kind == tree.Int {
+				return cast(digits, intType)
+			}
+			return rescale(digits, tree.DecimalOf(t.Whole+1, t.Scale, 0))
 		case places >= t.Held():
 			return x
 		}
 		result := tree.DecimalOf(t.Whole+1, max(0, min(places, t.Scale)), 0)
 		if t.Kind == tree.Int {
 			result = tree.IntOf(t.Whole + 1)
+		}
+		if exact == "round_exact" && places >= 0 && t.Kind == tree.Decimal {
+			return cast(x, result)
 		}
 		return call(exact, result, cast(x, tree.DecimalOf(t.Whole+1, t.Scale, t.Guard)), Constant(min(places, t.Scale)))
 	}

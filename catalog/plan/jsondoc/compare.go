@@ -61,7 +61,7 @@ func (v *Value) Contains(part *Value) bool {
 	switch {
 	case v.Kind == Array:
 		for _, wanted := range part.Elements() {
-			holds := func(item *Value) bool { return item.Kind == wanted.Kind && item.Contains(wanted) }
+			holds := func(item *Value) bool { return item.Contains(wanted) }
 			if !slices.ContainsFunc(v.Items(), holds) {
 				return false
 			}

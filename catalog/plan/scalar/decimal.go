@@ -15,16 +15,36 @@ var errDecimalRange = errors.New("DECIMAL value is out of range: it needs more t
 
 // The functions here take and return unscaled decimals, and have room for intermediate results of any width.
 func decimalFunctions() []Function {
-	return []Function{
+	var functions []Function
+	for scale := 1; scale <= batch.MaxDigits; scale++ { // DuckDB has no way to read a decimal's digits as an integer
+		digits := define("digits_"+strconv.Itoa(scale), "w>w", nil)
+		digits.Args[0] = batch.DecimalOf(batch.MaxDigits, scale)
+		digits.Eval = func(args []batch.Column, out *batch.Column) error {
+			out.AppendRange(&args[0], 0, args[0].Len())
+			return nil
+		}
+		functions = append(functions, digits)
+	}
+	return append(functions, []Function{
+		defineFallible("drop_digits", "wi>w", roundedQuotient),
 		defineFallible("quotient", "wwi>w", quotient),
 		defineFallible("product", "wwi>w", func(r *row) error {
 			value := r.args[0].BigInt(r.at)
 			return r.appendWide(dropDigits(value.Mul(value, r.args[1].BigInt(r.at)), int(r.int(2))))
 		}),
+		defineFallible("round_digits", "wil>w", func(r *row) error {
+			value, count := r.args[0].BigInt(r.at), int(max(0, min(r.int(1), batch.MaxDigits+1)))
+			if r.int(2) != 0 {
+				value.Quo(value, Pow10(count))
+			} else {
+				value = dropDigits(value, count)
+			}
+			return r.appendWide(value.Mul(value, Pow10(count)))
+		}),
 		defineFallible("text_decimal", "si>w", func(r *row) error {
 			return r.appendWide(Unscaled(NumberPrefix(r.text(0)), int(r.int(1))))
 		}),
-	}
+	}...)
 }
 
 // Pow10 returns ten to the power of n.
@@ -39,33 +59,64 @@ func (r *row) appendWide(value *big.Int) error {
 	return nil
 }
 
-// magnitude returns a wide argument's absolute value, if it is small.
-func (r *row) magnitude(arg int) (value uint64, negative, ok bool) {
+// uint128 is the magnitude of a wide decimal.
+type uint128 struct{ high, low uint64 }
+
+func (u uint128) negated() uint128 {
+	low, borrow := bits.Sub64(0, u.low, 0)
+	return uint128{-u.high - borrow, low}
+}
+
+func (u uint128) divide(by uint64) (quotient uint128, remainder uint64) {
+	low, remainder := bits.Div64(u.high%by, u.low, by)
+	return uint128{u.high / by, low}, remainder
+}
+
+func (r *row) magnitude(arg int) (value uint128, negative bool) {
 	high, low := r.args[arg].Int128(r.at)
-	if high < 0 {
-		return -low, true, high == -1 && int64(low) < 0
+	if value = (uint128{uint64(high), low}); high < 0 {
+		return value.negated(), true
 	}
-	return low, false, high == 0 && int64(low) >= 0
+	return value, false
+}
+
+func (r *row) appendMagnitude(value uint128, negative bool) {
+	if negative {
+		value = value.negated()
+	}
+	r.AppendInt128(int64(value.high), value.low)
+}
+
+// roundedQuotient is dropDigits for a row.
+func roundedQuotient(r *row) error {
+	count := int(r.int(1))
+	if count > batch.MaxWordDigits {
+		return r.appendWide(dropDigits(r.args[0].BigInt(r.at), count))
+	}
+	value, negative := r.magnitude(0)
+	unit := uint64(math.Pow10(count))
+	value, remainder := value.divide(unit)
+	if remainder >= unit-remainder {
+		var carry uint64
+		value.low, carry = bits.Add64(value.low, 1, 0)
+		value.high += carry
+	}
+	r.appendMagnitude(value, negative)
+	return nil
 }
 
 // quotient computes a * 10^shift / b, cut toward zero.
 func quotient(r *row) error {
-	a, aNegative, aSmall := r.magnitude(0)
-	b, bNegative, bSmall := r.magnitude(1)
+	a, aNegative := r.magnitude(0)
+	b, bNegative := r.magnitude(1)
 	shift := int(r.int(2))
-	if bSmall && b == 0 {
+	if b == (uint128{}) {
 		return nil
 	}
-	if aSmall && bSmall && shift >= 0 && shift <= batch.MaxWordDigits {
-		high, low := bits.Mul64(a, uint64(math.Pow10(shift)))
-		low, _ = bits.Div64(high%b, low, b)
-		high /= b
-		if aNegative != bNegative {
-			var borrow uint64
-			low, borrow = bits.Sub64(0, low, 0)
-			high = -high - borrow
-		}
-		r.AppendInt128(int64(high), low)
+	if a.high == 0 && b.high == 0 && shift >= 0 && shift <= batch.MaxWordDigits {
+		a.high, a.low = bits.Mul64(a.low, uint64(math.Pow10(shift)))
+		a, _ = a.divide(b.low)
+		r.appendMagnitude(a, aNegative != bNegative)
 		return nil
 	}
 	dividend, divisor := r.args[0].BigInt(r.at), r.args[1].BigInt(r.at)

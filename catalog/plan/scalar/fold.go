@@ -12,15 +12,27 @@ import (
 // folder picks one character to stand for all that differ from it only in case and accents.
 type folder struct {
 	collator *collate.Collator
+	buffer   collate.Buffer
 	known    map[rune]rune
+}
+
+func (r *row) folder() *folder {
+	f, _ := compile(r, nil, func(string) (*folder, error) {
+		return &folder{collator: collate.New(language.Und, collate.Loose), known: map[rune]rune{}}, nil
+	})
+	return f
+}
+
+// foldedKey returns bytes that compare as the text does without regard to case and accents.
+func foldedKey(r *row) {
+	f := r.folder()
+	f.buffer.Reset()
+	r.AppendBytes(f.collator.Key(&f.buffer, r.bytes(0)))
 }
 
 // fold prepares text for a LIKE that ignores case and accents, which MySQL matches character by character.
 func fold(r *row) {
-	f, _ := compile(r, nil, func(string) (*folder, error) {
-		return &folder{collate.New(language.Und, collate.Loose), map[rune]rune{}}, nil
-	})
-	out := r.Data
+	f, out := r.folder(), r.Data
 	for _, c := range r.text(0) {
 		out = utf8.AppendRune(out, f.fold(c))
 	}

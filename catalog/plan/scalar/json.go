@@ -3,6 +3,7 @@ package scalar
 import (
 	"bytes"
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,18 @@ func jsonFunctions() []Function {
 				r.appendJSON(jsondoc.NewArray(keys...))
 			}
 		}),
+		onJSON("json_float", "s>f", func(r *row, doc *jsondoc.Value) {
+			if number, ok := numberIn(doc); ok {
+				r.AppendFloat(textDouble(number))
+			}
+		}),
+		onJSON("json_decimal", "sii>w", func(r *row, doc *jsondoc.Value) {
+			number, ok := numberIn(doc)
+			if value := Unscaled(number, int(r.int(2))); ok && value.CmpAbs(Pow10(int(r.int(1)))) < 0 {
+				r.AppendBigInt(value)
+			}
+		}),
+		onJSON("json_integer", "sil>w", jsonInteger),
 		define("json_quote", "s>s", func(r *row) { r.appendText(jsondoc.AppendQuoted(r.Data, r.text(0))) }),
 		define("json_double", "f>s", func(r *row) { r.AppendBytes(jsonDouble(r.float(0))) }),
 		define("json_valid", "s>l", func(r *row) {
@@ -57,8 +70,8 @@ func jsonFunctions() []Function {
 			r.appendJSON(jsondoc.NewArray(path.Find(doc)...))
 			return nil
 		}),
-		onPath("json_scalar", "ss>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
-			if found := path.Find(doc); len(found) == 1 && found[0].IsScalar() && found[0].Kind != jsondoc.Null {
+		onPath("json_value", "ssl>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			if found := path.Find(doc); len(found) == 1 && (found[0].IsScalar() || r.int(2) != 0) && found[0].Kind != jsondoc.Null {
 				r.AppendString(found[0].Unquoted())
 			}
 			return nil
@@ -123,6 +136,31 @@ func onPath(name, signature string, single bool, eval func(*row, *jsondoc.Value,
 		}
 		return eval(r, doc, path)
 	})
+}
+
+// numberIn returns the number that a value is or spells in full.
+func numberIn(v *jsondoc.Value) (string, bool) {
+	text := strings.TrimSpace(v.Unquoted())
+	if v.Kind == jsondoc.Boolean {
+		text = map[string]string{"true": "1", "false": "0"}[text]
+	}
+	number := NumberPrefix(text)
+	return number, number != "" && number == text
+}
+
+// jsonInteger reads an integer of so many bits. A number is rounded, but a string must spell an integer.
+func jsonInteger(r *row, v *jsondoc.Value) {
+	number, ok := numberIn(v)
+	if ok && jsonType(v) == "DOUBLE" {
+		number = strconv.FormatFloat(math.RoundToEven(textDouble(number)), 'f', 0, 64)
+	}
+	if r.int(2) != 0 {
+		if value, err := strconv.ParseUint(number, 10, int(r.int(1))); ok && err == nil {
+			r.AppendInt128(0, value)
+		}
+	} else if value, err := strconv.ParseInt(number, 10, int(r.int(1))); ok && err == nil {
+		r.AppendInt128(value>>63, uint64(value))
+	}
 }
 
 func jsonDouble(value float64) []byte {

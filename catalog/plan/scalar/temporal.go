@@ -23,19 +23,22 @@ const (
 
 // The range of DATETIME: the years 0 to 9999.
 const (
-	firstMoment = -719528 * Day
+	FirstMoment = -719528 * Day
 	lastMoment  = 2932897*Day - 1
 )
 
 func temporalFunctions() []Function {
 	return []Function{
-		define("text_datetime", "s>t", func(r *row) {
-			if m, ok := ParseDatetime(r.text(0)); ok {
+		define("date_digits", "s>s", func(r *row) { r.AppendString(dateDigits(r.text(0))) }),
+		define("text_datetime", "ss>t", func(r *row) {
+			if m, ok := r.moment(ParseDatetime); ok {
 				r.AppendWord(m.Micros)
 			}
 		}),
-		define("text_time", "s>i", func(r *row) {
-			if m, ok := ParseTime(r.text(0)); ok {
+		define("text_time", "ss>i", func(r *row) {
+			if m, ok := r.moment(ParseTime); ok && m.zoned {
+				r.AppendWord(timeOfDay(m.Micros))
+			} else if ok {
 				r.AppendWord(m.Micros)
 			}
 		}),
@@ -57,7 +60,7 @@ func temporalFunctions() []Function {
 		}),
 		define("add_months", "ti>t", func(r *row) { r.appendMoment(addMonths(r.int(0), r.int(1))) }),
 		define("add_micros", "tii>t", func(r *row) { r.appendMoment(addMicros(r.int(0), r.int(1), r.int(2))) }),
-		define("add_to_text", "siil>s", addToText),
+		define("add_to_text", "siils>s", addToText),
 		define("interval", "ss>i", func(r *row) {
 			if amount, ok := parseInterval(r.text(0), r.text(1)); ok {
 				r.AppendWord(amount)
@@ -88,6 +91,19 @@ func temporalFunctions() []Function {
 
 func civil(micros int64) time.Time { return time.UnixMicro(micros).UTC() }
 
+// moment parses the first argument. If that has an offset, it is moved to the zone that the last argument names.
+func (r *row) moment(parse func(string) (Moment, bool)) (Moment, bool) {
+	m, ok := parse(r.text(0))
+	if !ok || !m.zoned {
+		return m, ok
+	}
+	zone, err := compile(r, r.bytes(len(r.args)-1), ParseZone)
+	if err == nil {
+		m.Micros = ToZone(m.Micros, zone)
+	}
+	return m, err == nil
+}
+
 func (r *row) appendMoment(micros int64, ok bool) {
 	if ok {
 		r.AppendWord(micros)
@@ -113,14 +129,14 @@ func addMonths(micros, months int64) (int64, bool) {
 }
 
 func addMicros(micros, count, unit int64) (int64, bool) {
-	reach := (lastMoment - firstMoment) / max(unit, -unit, 1)
+	reach := (lastMoment - FirstMoment) / max(unit, -unit, 1)
 	micros += count * unit
-	return micros, count >= -reach && count <= reach && micros >= firstMoment && micros <= lastMoment
+	return micros, count >= -reach && count <= reach && micros >= FirstMoment && micros <= lastMoment
 }
 
 // addToText adds count units, or months if the unit is 0, and answers with as much detail as it was given.
 func addToText(r *row) {
-	m, ok := ParseDatetime(r.text(0))
+	m, ok := r.moment(ParseDatetime)
 	if ok && r.int(2) == 0 {
 		m.Micros, ok = addMonths(m.Micros, r.int(1))
 	} else if ok {

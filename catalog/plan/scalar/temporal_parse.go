@@ -15,6 +15,8 @@ type Moment struct {
 	HasTime bool
 	// Fraction is how many digits of fractional seconds the text had, up to six.
 	Fraction int
+	// zoned says that the text had an offset, so that Micros is in UTC.
+	zoned bool
 }
 
 // fields are the parts of a date and time as they were written.
@@ -98,8 +100,25 @@ func ParseDatetime(text string) (Moment, bool) {
 	}
 	micros, valid := f.datetime()
 	m.Micros, m.HasTime = micros, count > 3
-	hasOffset := len(rest) > 1 && skipSign(rest, 0) == 1 && isDigit(rest[1])
-	return m, ok && valid && !hasOffset
+	if len(rest) > 1 && skipSign(rest, 0) == 1 && isDigit(rest[1]) {
+		zone, err := ParseZone(strings.TrimRight(rest, spaces))
+		if err != nil || count < 6 {
+			return m, false
+		}
+		m.Micros, m.zoned = FromZone(m.Micros, zone), true
+	}
+	return m, ok && valid
+}
+
+// dateDigits gives a number back the leading zeros of the date that it stands for.
+func dateDigits(number string) string {
+	digits := skipDigits(number, 0)
+	for _, width := range []int{6, 8, 12, 14} {
+		if digits > 0 && digits <= width {
+			return strings.Repeat("0", width-digits) + number
+		}
+	}
+	return number
 }
 
 // ParseTime reads a TIME: "[D ]hh:mm[:ss][.f]", "hhmmss[.f]", or the time of a datetime.
@@ -108,7 +127,9 @@ func ParseTime(text string) (Moment, bool) {
 	text = strings.TrimLeft(text, spaces)
 	if len(text) >= shortestDatetime && (strings.Contains(text, " ") || skipDigits(text, 0) >= shortestDatetime) {
 		if m, ok := ParseDatetime(text); ok && m.HasTime && !strings.Contains(text[:4], " ") {
-			m.Micros = timeOfDay(m.Micros)
+			if !m.zoned { // else the date is still needed to change zones
+				m.Micros = timeOfDay(m.Micros)
+			}
 			return m, true
 		}
 	}

@@ -39,6 +39,7 @@ func textFunctions() []Function {
 		define("quote", "s>s", func(r *row) { r.AppendString("'" + quoter.Replace(r.text(0)) + "'") }),
 		define("like_pattern", "ss>s", func(r *row) { r.AppendString(likePattern(r.text(0), r.text(1))) }),
 		define("fold", "s>s", fold),
+		define("folded_key", "s>b", foldedKey),
 		define("first_byte", "b>i", func(r *row) {
 			first, _ := bytes.NewReader(r.bytes(0)).ReadByte() // 0 for the empty string
 			r.AppendWord(int64(first))

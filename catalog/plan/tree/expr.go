@@ -66,8 +66,11 @@ func (c *Call) Type() Type { return c.Of }
 func (s *Subquery) Type() Type { return s.Of }
 
 // Equal reports whether two expressions are the same computation.
-func Equal(a, b Expr) bool {
-	if a == b {
+func Equal(a, b Expr) bool { return equal(a, b, map[[2]Expr]bool{}) }
+
+// equal remembers the pairs found equal: subtrees are shared, so a plain walk could take exponential time.
+func equal(a, b Expr, known map[[2]Expr]bool) bool {
+	if a == b || known[[2]Expr{a, b}] {
 		return true
 	}
 	switch a := a.(type) {
@@ -83,7 +86,10 @@ func Equal(a, b Expr) bool {
 		return a.Value == b.Value
 	case *Call:
 		b, ok := b.(*Call)
-		return ok && a.Name == b.Name && a.Of == b.Of && slices.EqualFunc(a.Args, b.Args, Equal)
+		if ok && a.Name == b.Name && a.Of == b.Of && slices.EqualFunc(a.Args, b.Args, func(x, y Expr) bool { return equal(x, y, known) }) {
+			known[[2]Expr{a, b}] = true
+			return true
+		}
 	}
 	return false
 }

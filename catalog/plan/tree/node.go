@@ -169,6 +169,13 @@ type Previous struct {
 	Outputs []*Column
 }
 
+// Shared yields the rows of a relation that the query reads more than once, and computes once.
+// Source is the same node in each of them, and reads no column of an enclosing query.
+type Shared struct {
+	Source  Node
+	Outputs []*Column
+}
+
 // Elements yields a row for each element of a JSON array, with its position from 1.
 type Elements struct {
 	Array           Expr
@@ -210,6 +217,9 @@ func (n *Recursive) Columns() []*Column { return n.Outputs }
 
 // Columns returns the columns of the round before.
 func (n *Previous) Columns() []*Column { return n.Outputs }
+
+// Columns returns this reading's columns.
+func (n *Shared) Columns() []*Column { return n.Outputs }
 
 // Columns returns the element and its position.
 func (n *Elements) Columns() []*Column { return []*Column{n.Value, n.Position} }
