@@ -158,3 +158,19 @@ func (r *statement) changePassword(alter *ast.DDL) error {
 	}
 	return err
 }
+
+func accessHandler(tree ast.Statement) handler {
+	switch tree := tree.(type) {
+	case *ast.ShowGrants, *ast.ShowPrivileges:
+		return (*statement).runInRowEngine
+	case *ast.Call:
+		return func(r *statement) (*Result, error) { return r.call(tree) }
+	case *ast.Kill:
+		return withoutResult(func(r *statement) error { return r.kill(tree) })
+	case *ast.DDL:
+		if changesPassword(tree) {
+			return withoutResult(func(r *statement) error { return r.changePassword(tree) })
+		}
+	}
+	return nil
+}

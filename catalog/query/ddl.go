@@ -126,3 +126,23 @@ func (r *statement) refuseIfFed(def catalog.Table) error {
 func fedError(object, pipeline string) error {
 	return newError(codeInUse, "Cannot drop %s while pipeline %s feeds it: pause or drop the pipeline first", object, pipeline)
 }
+
+func schemaHandler(tree ast.Statement) handler {
+	switch tree := tree.(type) {
+	case *ast.DBDDL:
+		switch tree.Action {
+		case ast.CreateStr:
+			return func(r *statement) (*Result, error) { return r.createDatabase(tree) }
+		case ast.DropStr:
+			return func(r *statement) (*Result, error) { return r.dropDatabase(tree) }
+		}
+	case *ast.DDL:
+		switch {
+		case createsTable(tree):
+			return withoutResult(func(r *statement) error { return r.createTable(tree) })
+		case dropsTables(tree):
+			return withoutResult(func(r *statement) error { return r.dropTables(tree) })
+		}
+	}
+	return nil
+}

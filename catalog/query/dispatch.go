@@ -14,34 +14,23 @@ import (
 	"tarn/storage/batch"
 )
 
-// refuse lists the statements that may run. The others never reach go-mysql-server,
+// handler runs one statement.
+type handler func(*statement) (*Result, error)
+
+// withoutResult makes a handler of a step that answers only whether it worked.
+func withoutResult(run func(*statement) error) handler {
+	return func(r *statement) (*Result, error) { return &Result{}, run(r) }
+}
+
+// handlerOf finds what runs a statement. One that no group claims never reaches go-mysql-server,
 // which would answer some without effect and open the server's files for others.
-func refuse(tree ast.Statement, text string) error {
-	switch tree := tree.(type) {
-	case ast.SelectStatement:
-		if tree.GetInto() != nil {
-			return unsupported("SELECT ... INTO", "")
+func handlerOf(tree ast.Statement, text string) (handler, error) {
+	for _, group := range []func(ast.Statement) handler{readHandler, writeHandler, accessHandler, schemaHandler, sessionHandler} {
+		if run := group(tree); run != nil {
+			return run, nil
 		}
-		return nil
-	case *ast.Show, *ast.ShowGrants, *ast.ShowPrivileges, *ast.Set, *ast.Use, *ast.Call, *ast.Kill,
-		*ast.Begin, *ast.Commit, *ast.Rollback, *ast.Savepoint, *ast.RollbackSavepoint, *ast.ReleaseSavepoint:
-		return nil
-	case *ast.DBDDL:
-		if tree.Action != ast.AlterStr {
-			return nil
-		}
-	case *ast.DDL:
-		if createsTable(tree) || dropsTables(tree) || changesPassword(tree) {
-			return nil
-		}
-	case *ast.Insert:
-		return unsupported(strings.ToUpper(tree.Action), "")
-	case *ast.Update:
-		return unsupported("UPDATE", "")
-	case *ast.Delete:
-		return unsupported("DELETE", "")
 	}
-	return unsupported(statementName(text), "")
+	return nil, unsupported(statementName(text), "")
 }
 
 // statementName returns a statement's verb, and the kind of object that it acts on.
@@ -73,30 +62,10 @@ func (r *statement) execute() (*Result, error) {
 	if r.own != nil {
 		return r.runOwn(r.own.Run)
 	}
-	switch tree := r.tree.(type) {
-	case nil:
+	if r.tree == nil {
 		return &Result{}, nil // as MySQL answers a comment
-	case ast.SelectStatement:
-		return r.runSelect(tree)
-	case *ast.Call:
-		return r.call(tree)
-	case *ast.Kill:
-		return &Result{}, r.kill(tree)
-	case *ast.DBDDL:
-		if tree.Action == ast.CreateStr {
-			return r.createDatabase(tree)
-		}
-		return r.dropDatabase(tree)
-	case *ast.DDL:
-		switch {
-		case createsTable(tree):
-			return &Result{}, r.createTable(tree)
-		case dropsTables(tree):
-			return &Result{}, r.dropTables(tree)
-		}
-		return &Result{}, r.changePassword(tree)
 	}
-	return r.runInRowEngine()
+	return r.handler(r)
 }
 
 // bind resolves the names in a tree and checks the grants that it needs.

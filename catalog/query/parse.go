@@ -26,9 +26,10 @@ const (
 
 // parsed is a statement before its names are resolved. It is tarn's own or MySQL's.
 type parsed struct {
-	own  Statement
-	tree ast.Statement
-	text string
+	own     Statement
+	tree    ast.Statement
+	handler handler
+	text    string
 	// shown is the text without secrets. It is empty until the statement is known to be what it seems.
 	shown      string
 	properties map[string]string // of CREATE TABLE ... WITH
@@ -84,7 +85,7 @@ func (r *statement) parseMySQL(original string) error {
 	if nestsDeeper(r.tree, nestingMax) {
 		return newError(codeTooComplex, "The statement nests more than %d levels deep", nestingMax)
 	}
-	if err := refuse(r.tree, original); err != nil {
+	if r.handler, err = handlerOf(r.tree, original); err != nil {
 		return err
 	}
 	if r.shown = original; changesPassword(r.tree) {

@@ -137,3 +137,12 @@ func convert[T any](ctx *sql.Context, to sql.Type, value any, add func(T)) error
 	}
 	return err
 }
+
+func sessionHandler(tree ast.Statement) handler {
+	switch tree.(type) {
+	case *ast.Show, *ast.Set, *ast.Use,
+		*ast.Begin, *ast.Commit, *ast.Rollback, *ast.Savepoint, *ast.RollbackSavepoint, *ast.ReleaseSavepoint:
+		return (*statement).runInRowEngine
+	}
+	return nil
+}

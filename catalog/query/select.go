@@ -201,3 +201,14 @@ func isValueOf(cell *batch.Column, t batch.Type) bool {
 	}
 	return cell.Type == t
 }
+
+func readHandler(tree ast.Statement) handler {
+	selection, ok := tree.(ast.SelectStatement)
+	switch {
+	case !ok:
+		return nil
+	case selection.GetInto() != nil:
+		return withoutResult(func(*statement) error { return unsupported("SELECT ... INTO", "") })
+	}
+	return func(r *statement) (*Result, error) { return r.runSelect(selection) }
+}
