@@ -99,6 +99,8 @@ type applier struct {
 	stored  storedRows
 	// accepted are rows that have their places in the buffer but are not yet copied there.
 	accepted []uint32
+	// keptBytes is how much the change has copied into the buffer from stored rows.
+	keptBytes int64
 }
 
 func (a *applier) applyRows() error {
@@ -179,10 +181,12 @@ func (a *applier) acceptMixed(row int, stored storedRow, order batch.Order, own 
 	a.copyAccepted()
 	buffer := a.bufferRows()
 	for at := range buffer.Columns {
-		if own(at) {
-			buffer.Columns[at].AppendCell(&a.rows.Columns[at], row)
+		if column := &buffer.Columns[at]; own(at) {
+			column.AppendCell(&a.rows.Columns[at], row)
 		} else {
-			buffer.Columns[at].AppendCell(&stored.rows.Columns[at], stored.row)
+			before := len(column.Data)
+			column.AppendCell(&stored.rows.Columns[at], stored.row)
+			a.keptBytes += int64(len(column.Data) - before)
 		}
 	}
 	buffer.Orders.AppendBytes(order)

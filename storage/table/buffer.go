@@ -57,12 +57,13 @@ func (w *Writer) dropBuffer() {
 	w.buffer, w.bufferBytes = nil, 0
 }
 
+func (w *Writer) bufferLimit() int64 { return min(maxBufferBytes, w.table.env.Budget.Limit()/10) }
+
 func (w *Writer) bufferIsFull() bool {
 	if w.buffer == nil {
 		return false
 	}
-	budget := w.table.env.Budget
-	limit := min(maxBufferBytes, budget.Limit()/10)
+	budget, limit := w.table.env.Budget, w.bufferLimit()
 	if budget.Used() > budget.Limit() {
 		limit /= 8
 	}
@@ -97,18 +98,38 @@ func wait(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-// stageBuffer starts writing the buffer to a file that a later commit will name.
-func (w *Writer) stageBuffer() {
+// closeBuffer ends the buffer. It returns a snapshot of that alone, and the budget to release once it is staged.
+func (w *Writer) closeBuffer() (*Snapshot, int64) {
 	buffer, bytes := w.buffer, w.bufferBytes
-	if buffer == nil {
-		return
-	}
 	w.buffer, w.bufferBytes, w.lastShape = nil, 0, nil
 	for _, column := range columnsAndOrder(buffer.rows) {
 		w.lastShape = append(w.lastShape, columnShape{cells: column.Len(), bytes: len(column.Data)})
 	}
 	base := w.view()
 	base.Parts = slices.DeleteFunc(base.Parts, func(p Part) bool { return p.segment != buffer })
+	return base, bytes
+}
+
+// stageMidChange stages the buffer without letting go of Table.mu, so that nobody sees half a change.
+func (w *Writer) stageMidChange(ctx context.Context) error {
+	w.countBuffer()
+	base, bytes := w.closeBuffer()
+	defer w.table.env.Budget.Release(bytes)
+	r := &rewrite{inputs: base.Parts}
+	defer w.table.releaseOutputs(&r.held)
+	if err := r.run(ctx, w, base); err != nil {
+		return err
+	}
+	w.install(r)
+	return nil
+}
+
+// stageBuffer starts writing the buffer to a file that a later commit will name.
+func (w *Writer) stageBuffer() {
+	if w.buffer == nil {
+		return
+	}
+	base, bytes := w.closeBuffer()
 	done := make(chan struct{})
 	w.staging = append(w.staging, done)
 	w.stagers.Go(func() {

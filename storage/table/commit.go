@@ -93,6 +93,9 @@ func (w *Writer) commitCut(ctx context.Context, operation string, cut *cut) erro
 	// The writer lets go of these files if it is rolled back while the commit is on its way.
 	_, release := w.table.env.pin(1, func(int) *Snapshot { return sealed })
 	defer release()
+	if _, err := w.sealedSnapshot(); err != nil {
+		return err // vacuum may have seen them unheld, between the rollback and the pin
+	}
 	state, err := w.table.writeLog(ctx, sealed, delta.Commit{Operation: operation, DataChange: true, Domains: cut.domains})
 	if err != nil {
 		return err

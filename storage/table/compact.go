@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	"tarn/storage/delta"
 )
 
 const (
-	// Files below fullFileBytes fall into tiers of sizes fanIn times apart, and a tier is
-	// merged when it has fanIn files. So a row is rewritten once a tier, and few files are small.
-	fanIn         = 8
-	fullFileBytes = 32 << 20
-	lowestTier    = 64 << 10
+	// Small files fall into tiers of sizes fanIn times apart, and a tier is merged
+	// when it has fanIn files. So a row is rewritten once a tier, and few files are small.
+	fanIn      = 8
+	lowestTier = 64 << 10
 	// A file is rewritten when half of it is dead, which costs at most one row written for each
 	// one deleted. Below minDeadBytes that would only double a small table's commits.
 	minDeadBytes = 256 << 10
@@ -45,7 +45,7 @@ func dueForCompaction(s *Snapshot) []Part {
 		if dead := part.Size - live; dead >= max(live, minDeadBytes) {
 			wasteful = append(wasteful, part)
 		}
-		if live < fullFileBytes && part.liveRows() < maxFileRows/fanIn*2 {
+		if part.isSmall() {
 			tier := 0
 			for limit := int64(lowestTier); live >= limit; limit *= fanIn {
 				tier++
@@ -59,6 +59,13 @@ func dueForCompaction(s *Snapshot) []Part {
 		}
 	}
 	return wasteful[:min(len(wasteful), 1)]
+}
+
+// isSmall reports whether a file's live rows are under a quarter of every limit at which a
+// file ends. Otherwise a merge could write as many small files as it read, for ever.
+func (p Part) isSmall() bool {
+	rawBytes, _ := strconv.ParseInt(p.segment.file.Tags[rawBytesTag], 10, 64) // another engine's file has none
+	return p.liveBytes() < targetFileBytes/4 && p.liveRows() < maxFileRows/4 && p.liveShare(rawBytes) < maxFileRawBytes/4
 }
 
 // oneMerge returns the smallest of the parts, as many as one merge takes.
@@ -82,7 +89,7 @@ func untidy(s *Snapshot, candidate func(Part) bool) []Part {
 		case !candidate(part):
 		case !order.holdsFor(part):
 			return []Part{part}
-		case part.dead != nil || (part.Size < fullFileBytes && part.Rows() < maxFileRows/2):
+		case part.dead != nil || part.isSmall():
 			parts = append(parts, part)
 		}
 	}
@@ -110,7 +117,7 @@ func (t *Table) Compact(ctx context.Context, all bool) (done Compacted, err erro
 		original[part.Key] = true
 	}
 	written := map[string]bool{}
-	candidate := func(p Part) bool { return original[p.Key] || (written[p.Key] && p.Size < fullFileBytes) }
+	candidate := func(p Part) bool { return original[p.Key] || (written[p.Key] && p.isSmall()) }
 	for {
 		outputs, err := t.compactOnce(ctx, func(s *Snapshot) []Part {
 			parts := untidy(s, candidate)

@@ -65,6 +65,10 @@ func (w *Writer) Evolve(_ context.Context, fields []batch.Field, key []string) (
 	}
 	if !sameKey || keyTypesDiffer(w.schema, next) {
 		w.dropKeys()
+		w.overtakeWatches()
+	}
+	if !sameKey {
+		w.stageBuffer() // its rows, all deleted, may have no value for the new key
 	}
 	if w.buffer != nil {
 		w.buffer.rows = w.buffer.rows.Conform(next)

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -19,19 +20,41 @@ func (a *applier) applyKeyed() error {
 	if err := a.readyKeys(a.ctx, a.rows, a.rowKeys); err != nil {
 		return err
 	}
-	if err := a.fetchStored(); err != nil {
-		return err
-	}
-	for row := range a.flags {
-		a.keys.warm(a.rowKeys, row)
-		if err := a.takeRejects(row); err != nil {
+	// A small change can keep any amount of large values, so it may have to go a part at a time.
+	for start, count := 0, a.rows.Len(); start < a.rows.Len(); {
+		end := min(start+count, a.rows.Len())
+		err := a.fetchStored(start, end)
+		if errors.Is(err, errStoredTooLarge) {
+			count = max(1, (end-start)/4)
+			continue
+		} else if err != nil {
 			return err
 		}
-		if err := a.applyKeyedRow(row); err != nil {
+		if start, err = a.applyFetched(start, end); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// applyFetched applies rows up to end, or until stored cells fill the buffer. It returns the next row.
+func (a *applier) applyFetched(start, end int) (int, error) {
+	limit := a.bufferLimit()
+	for row := start; row < end; row++ {
+		a.keys.warm(a.rowKeys, row)
+		if err := a.takeRejects(row); err != nil {
+			return 0, err
+		}
+		if err := a.applyKeyedRow(row); err != nil {
+			return 0, err
+		}
+		if a.keptBytes > limit {
+			a.copyAccepted()
+			a.keptBytes = 0
+			return row + 1, a.stageMidChange(a.ctx)
+		}
+	}
+	return end, nil
 }
 
 func (a *applier) applyKeyedRow(row int) error {

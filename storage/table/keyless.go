@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/binary"
 	"slices"
+	"sort"
 
 	"tarn/storage/batch"
 )
@@ -75,9 +76,9 @@ func (a *applier) findEquals(columns []int) (map[string][]location, error) {
 
 func (a *applier) deleteEqual(row int, whole []byte, equals map[string][]location) error {
 	for found := equals[string(whole)]; len(found) > 0; found = found[1:] {
+		equals[string(whole)] = found[1:]
 		if at, alive := found[0].follow(); alive {
 			at.kill()
-			equals[string(whole)] = found[1:]
 			return nil
 		}
 	}
@@ -87,8 +88,13 @@ func (a *applier) deleteEqual(row int, whole []byte, equals map[string][]locatio
 // appendRow adds a row, unless a delete of an equal one came first by another lane and is
 // waiting as a reject. Equal rows cannot be told apart, so only their count has to be right.
 func (a *applier) appendRow(row int, whole []byte, equals map[string][]location) error {
-	if waiting := a.countUnmatched(whole); waiting > 0 && a.change.Rank != Arrival {
-		return a.ledgers.rejects.retire(unmatchedKey(whole, waiting-1), a.millis)
+	for waiting := a.countUnmatched(whole); waiting > 0 && a.change.Rank != Arrival; waiting-- {
+		key := unmatchedKey(whole, waiting-1)
+		_, deleted, _ := a.ledgers.rejects.get(key)
+		// The row that a delete from before a truncate was waiting for went with the truncate.
+		if err := a.ledgers.rejects.retire(key, a.millis); err != nil || !deleted.Precedes(a.order.Truncated) {
+			return err
+		}
 	}
 	place := a.accept(row)
 	if found, wanted := equals[string(whole)]; wanted {
@@ -102,12 +108,18 @@ func unmatchedKey(whole []byte, number int) []byte {
 	return binary.AppendUvarint(slices.Clip(whole), uint64(number))
 }
 
-func (a *applier) countUnmatched(whole []byte) (count int) {
-	for a.ledgers.rejects.latest.Len() > 0 {
-		if _, _, open := a.ledgers.rejects.get(unmatchedKey(whole, count)); !open {
-			break
-		}
-		count++
+// countUnmatched searches for the first free number, as those in use have no gap.
+func (a *applier) countUnmatched(whole []byte) int {
+	if a.ledgers.rejects.latest.Len() == 0 {
+		return 0
 	}
-	return count
+	free := func(number int) bool {
+		_, _, open := a.ledgers.rejects.get(unmatchedKey(whole, number))
+		return !open
+	}
+	limit := 0
+	for !free(limit) {
+		limit = 2*limit + 1
+	}
+	return sort.Search(limit, free)
 }

@@ -68,6 +68,13 @@ func (k *keyIndex) follow(packed uint64, found bool) (location, bool) {
 
 func (k *keyIndex) find(key []byte) (location, bool) { return k.follow(k.Get(key)) }
 
+// isWorn reports whether the index should be built afresh. It never shrinks by itself,
+// and each repointing passes over its empty slots too.
+func (k *keyIndex) isWorn() bool {
+	const bytesPerKey, slackBytes = 256, 1 << 20
+	return k.stale > k.Len()/2 || len(k.segments) > maxSegmentIDs || k.Bytes() > slackBytes+bytesPerKey*int64(k.Len())
+}
+
 func (w *Writer) dropKeys() {
 	if w.keys != nil {
 		w.keys.Close()
@@ -78,7 +85,7 @@ func (w *Writer) dropKeys() {
 // readyKeys makes the index able to answer for the given keys. keys holds one for
 // each of the rows, empty where there is none.
 func (w *Writer) readyKeys(ctx context.Context, rows *batch.Batch, keys *batch.Column) error {
-	if w.keys != nil && (w.keys.stale > w.keys.Len()/2 || len(w.keys.segments) > maxSegmentIDs) {
+	if w.keys != nil && w.keys.isWorn() {
 		w.dropKeys()
 	}
 	if w.keys == nil {

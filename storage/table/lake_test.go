@@ -24,8 +24,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// sized picks a count for a quick run or for a soak.
-func sized(quick, soak int) int {
+// sized picks a setting for a quick run or for a soak.
+func sized[T any](quick, soak T) T {
 	if os.Getenv("TARN_SOAK") != "" {
 		return soak
 	}
@@ -58,8 +58,16 @@ func (l *lake) live() [][]string     { return sorted(tabletest.Rows(l.t, l.env.F
 func (l *lake) commit()              { require.NoError(l.t, l.writer.Commit(l.t.Context(), "WRITE")) }
 func (l *lake) apply(c table.Change) { require.NoError(l.t, l.writer.Apply(l.t.Context(), c)) }
 
+// cacheDir is in memory for a soak, which would otherwise spend its time syncing small files.
+func (l *lake) cacheDir() string {
+	dir, err := os.MkdirTemp(sized(os.TempDir(), "/dev/shm"), "tarn-cache-")
+	require.NoError(l.t, err)
+	l.t.Cleanup(func() { require.NoError(l.t, os.RemoveAll(dir)) })
+	return dir
+}
+
 func (l *lake) newEnv(store blob.Store, budget int64, cacheBytes int64) *table.Env {
-	files, err := blob.NewFiles(store, l.t.TempDir(), cacheBytes)
+	files, err := blob.NewFiles(store, l.cacheDir(), cacheBytes)
 	require.NoError(l.t, err)
 	return &table.Env{Files: files, Budget: memory.NewBudget(budget), SpillDir: l.t.TempDir(), Now: l.now}
 }

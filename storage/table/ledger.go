@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 
 	"tarn/storage/batch"
 	"tarn/storage/index"
@@ -62,6 +63,16 @@ func newLedgers(t *Table) ledgers {
 
 func (ls ledgers) all() [4]*ledger { return [4]*ledger{ls.rejects, ls.deletes, ls.moves, ls.inherits} }
 
+// maxLedgerBytes keeps a ledger's entries in memory within what a column's offsets can count.
+const maxLedgerBytes = 3 << 30
+
+func (l *ledger) checkSize(entries *batch.Batch) error {
+	if entries.Size() > maxLedgerBytes {
+		return fmt.Errorf("the %s of %s pass the limit of %d GB in memory", l.name, l.table.root, maxLedgerBytes>>30)
+	}
+	return nil
+}
+
 // put adds an entry. Its value must not be nil.
 func (l *ledger) put(key, value []byte, order batch.Order, millis int64) error {
 	if l.pending == nil {
@@ -76,8 +87,8 @@ func (l *ledger) put(key, value []byte, order batch.Order, millis int64) error {
 	}
 	entries.Columns[entryTime].AppendWord(millis)
 	entries.Orders.AppendBytes(order)
-	if l.latest == nil {
-		return nil
+	if err := l.checkSize(entries); err != nil || l.latest == nil {
+		return err
 	}
 	return l.hold(entries, entries.Len()-1)
 }
@@ -96,12 +107,14 @@ func (l *ledger) hold(entries *batch.Batch, row int) error {
 		l.latest.Delete(key)
 		return nil
 	}
-	_, _, err := l.latest.Put(key, uint64(l.held.Orders.Len()))
+	if _, _, err := l.latest.Put(key, uint64(l.held.Orders.Len())); err != nil {
+		return err
+	}
 	l.held.Orders.AppendCell(&entries.Orders, row)
 	if l.holdsValues {
 		l.held.Columns[entryValue].AppendCell(&entries.Columns[entryValue], row)
 	}
-	return err
+	return l.checkSize(l.held)
 }
 
 // load makes the ledger ready for get.

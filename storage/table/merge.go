@@ -22,6 +22,9 @@ type mergeInput struct {
 	origin     uint32
 	read, rows int
 	step       int
+	// group is the row group being read. A chunk of a sorted part ends with it, in case rows widen suddenly.
+	group  int
+	sorted bool
 
 	chunk *batch.Batch
 	first uint32   // the chunk's first row in the part
@@ -35,6 +38,12 @@ func (in *mergeInput) exhausted() bool { return in.read == in.rows }
 func (in *mergeInput) fill() error {
 	for len(in.live) == 0 && !in.exhausted() {
 		end := min(in.read+in.step, in.rows)
+		if in.sorted {
+			_, groupEnd := in.file.GroupRange(in.group)
+			if end = min(end, groupEnd); end == groupEnd {
+				in.group++
+			}
+		}
 		if in.reader != nil {
 			in.chunk.Truncate(0)
 			if err := in.reader.AppendRange(in.chunk, in.read, end); err != nil {
@@ -48,7 +57,7 @@ func (in *mergeInput) fill() error {
 			}
 		}
 		in.first, in.live, in.read = uint32(in.read), in.spare, end
-		in.step = max(1, min(chunkRows, in.chunk.Len()*mergeChunkBytes/in.chunk.Size()))
+		in.step = max(1, min(chunkRows, in.chunk.Len()*mergeChunkBytes/max(1, in.chunk.Size())))
 	}
 	return nil
 }
@@ -79,7 +88,7 @@ func (t *Table) newMerger(ctx context.Context, base *Snapshot, parts []Part) (*m
 				return nil, err
 			}
 			in.reader, in.chunk = in.file.Read(base.Schema, allColumns(base.Schema), true), batch.New(base.Schema)
-			if m.sorter.order.holdsFor(part) {
+			if in.sorted = m.sorter.order.holdsFor(part); in.sorted {
 				in.step = 16 // until the rows' width is known
 			}
 		}

@@ -1,6 +1,7 @@
 package table_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -16,18 +17,20 @@ import (
 type footprint struct{ bytes, objects, logEntries, liveFiles int }
 
 // A table of steady size takes updates, inserts, deletes and a reject at every commit, with
-// compaction and vacuum as upkeep runs them. A soak commits every 10 seconds for 30 days.
+// compaction and vacuum as upkeep runs them. A soak commits every minute for 30 days.
 func TestSimulatedMonth(t *testing.T) {
-	interval := time.Duration(sized(600, 10)) * time.Second
+	interval := sized(10*time.Minute, time.Minute)
 	days, rows, retention := sized(8, 30), sized(2_000, 100_000), sized(2, 7)
-	l := newLake(t).create(schemaOf(1, "id int64", "v string"), map[string]string{"retention": []string{2: "2d", 7: "7d"}[retention]})
+	l := newLake(t).create(schemaOf(1, "id int64", "v string"), map[string]string{"retention": fmt.Sprint(retention, "d")})
+	l.env = l.newEnv(l.store, 1<<30, 8<<20) // a cache that the table outgrows
+	l.reopen()
 	l.apply(table.Change{Rows: numbered(l.table.Schema(), 0, rows, 1, "v")})
 
 	random, oldest := rand.New(rand.NewPCG(1, 1)), 0
 	// The log is full a day after retention, since savepoints are daily.
 	settled := retention + 2
 	var early, late footprint
-	commitsADay := int(24 * time.Hour / interval)
+	commitsADay, vacuums := int(24*time.Hour/interval), 0
 	for commit := range days * commitsADay {
 		l.pass(interval)
 		change := table.Change{Rows: batch.New(l.table.Schema()), Rank: table.Lanes}
@@ -45,15 +48,13 @@ func TestSimulatedMonth(t *testing.T) {
 		oldest++
 		l.apply(change)
 		l.commit()
-		for l.table.NeedsCompaction() {
-			_, err := l.table.Compact(t.Context(), false)
-			require.NoError(t, err)
-		}
+		l.settle()
 		if commit%max(6, int(10*time.Minute/interval)) != 0 {
 			continue
 		}
 		_, err := l.table.Vacuum(t.Context(), 0)
 		require.NoError(t, err)
+		vacuums++
 		if day := commit / commitsADay; day >= (settled+days)/2 {
 			l.measure(&late)
 		} else if day >= settled {
@@ -63,8 +64,10 @@ func TestSimulatedMonth(t *testing.T) {
 	start := time.Now()
 	l.reopen()
 	opening := time.Since(start)
-	t.Logf("%d commits; at most, on days %d to %d: %+v; on days %d to %d: %+v; opens in %v",
-		l.table.Committed().Version, settled, (settled+days)/2, early, (settled+days)/2, days, late, opening)
+	t.Logf("%d days of a commit every %v on %d rows, with %d days' retention: %d commits of 20 changes and a reject, %d compactions, %d vacuums",
+		days, interval, rows, retention, days*commitsADay, int(l.table.Committed().Version)-days*commitsADay, vacuums)
+	t.Logf("at most, on days %d to %d: %+v; on days %d to %d: %+v; opens in %v",
+		settled, (settled+days)/2, early, (settled+days)/2, days, late, opening)
 
 	require.EqualValues(t, rows, l.table.Committed().Rows())
 	require.Len(t, l.rejects(), 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"tarn/storage/batch"
@@ -30,20 +31,21 @@ func (s *Snapshot) OpenRejects() bool { return len(s.runs[rejectsLedger]) > 0 }
 
 // Rejects returns the committed rejects that no later change has retired, oldest first.
 func (s *Snapshot) Rejects(ctx context.Context) ([]Reject, error) {
-	entries := batch.New(entrySchema)
-	for _, run := range s.runs[rejectsLedger] {
-		if err := s.table.readRun(ctx, run, entries); err != nil {
-			return nil, err
+	var rejects []Reject
+	err := s.table.eachOpenRun(ctx, s.runs[rejectsLedger], func(_ run, open *batch.Batch) error {
+		for row, millis := range slices.Backward(open.Columns[entryTime].Words) {
+			reject := Reject{At: time.UnixMilli(millis).UTC()}
+			if err := json.Unmarshal(open.Columns[entryValue].Bytes(row), &reject); err != nil {
+				return fmt.Errorf("a reject of %s is damaged: %w", s.table.root, err)
+			}
+			rejects = append(rejects, reject)
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	entries = openEntries(entries, 0, false)
-	rejects := make([]Reject, entries.Len())
-	for row := range rejects {
-		if err := json.Unmarshal(entries.Columns[entryValue].Bytes(row), &rejects[row]); err != nil {
-			return nil, fmt.Errorf("a reject of %s is damaged: %w", s.table.root, err)
-		}
-		rejects[row].At = time.UnixMilli(entries.Columns[entryTime].Words[row]).UTC()
-	}
+	slices.Reverse(rejects)
 	return rejects, nil
 }
 

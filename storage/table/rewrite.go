@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"runtime/debug"
 	"slices"
+	"strconv"
 
 	"tarn/storage/batch"
 	"tarn/storage/parquet"
@@ -18,6 +19,9 @@ const (
 	targetFileBytes = 128 << 20
 	maxFileRawBytes = 256 << 20
 	maxFileRows     = 4 << 20
+
+	// rawBytesTag is the Delta tag that holds the size of a file's rows in memory.
+	rawBytesTag = "tarn.rawBytes"
 
 	notKept = math.MaxUint32
 )
@@ -152,8 +156,9 @@ func (f *fileCutter) endGroup(ctx context.Context, last bool) (err error) {
 	if err != nil {
 		return err
 	}
+	file.Tags = map[string]string{rawBytesTag: strconv.Itoa(f.rawBytes)}
 	if f.tag != "" {
-		file.Tags = map[string]string{sortedTag: f.tag}
+		file.Tags[sortedTag] = f.tag
 	}
 	f.rewrite.outputs = append(f.rewrite.outputs, f.writer.fileSegment(file, f.group.Schema))
 	f.out, f.rows, f.rawBytes = nil, 0, 0

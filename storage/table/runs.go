@@ -18,6 +18,8 @@ type run struct {
 	// RawBytes is the entries' size in memory, and Newest the time of the last, in milliseconds.
 	RawBytes int   `json:"rawBytes"`
 	Newest   int64 `json:"newest"`
+	// Retirements counts the entries that only retire those of earlier runs.
+	Retirements int `json:"retirements,omitempty"`
 }
 
 // ledgerRuns holds each ledger's files, oldest first. It is immutable.
@@ -67,6 +69,11 @@ func (t *Table) writeLedgers(ctx context.Context, sealed *Snapshot, cuts []ledge
 			if runs, err = t.appendRun(ctx, cut, runs, oldest, held); err != nil {
 				return nil, err
 			}
+			if !cut.expires && muchRetired(runs) {
+				if runs, err = t.sweepRuns(ctx, cut.name, runs, held); err != nil {
+					return nil, err
+				}
+			}
 		}
 		if len(runs) > 0 {
 			next[cut.name] = runs
@@ -92,11 +99,63 @@ func (t *Table) appendRun(ctx context.Context, cut ledgerCut, runs []run, oldest
 		}
 		entries.AppendRows(cut.entries, rowsWhere(cut.entries.Len(), func(int) bool { return true }))
 	}
-	entries = openEntries(entries, oldest, keep > 0)
-	if runs = runs[:keep]; entries.Len() == 0 {
+	return t.writeRun(ctx, cut.name, runs[:keep], openEntries(entries, oldest, keep > 0), held)
+}
+
+// muchRetired reports whether enough entries are retired to pay for a pass over all runs.
+func muchRetired(runs []run) bool {
+	entries, retirements := 0, 0
+	for _, r := range runs {
+		entries, retirements = entries+r.Entries, retirements+r.Retirements
+	}
+	return 4*retirements > entries
+}
+
+// sweepRuns leaves only the open entries, even in runs that are too large for appendRun to merge.
+func (t *Table) sweepRuns(ctx context.Context, name string, runs []run, held *[]string) (swept []run, err error) {
+	err = t.eachOpenRun(ctx, runs, func(r run, open *batch.Batch) (err error) {
+		if open.Len() == r.Entries {
+			swept = append(swept, r)
+			return nil
+		}
+		swept, err = t.writeRun(ctx, name, swept, open, held)
+		return err
+	})
+	slices.Reverse(swept)
+	return swept, err
+}
+
+// eachOpenRun visits the open entries of each run, newest run first, holding one at a time.
+func (t *Table) eachOpenRun(ctx context.Context, runs []run, visit func(r run, open *batch.Batch) error) error {
+	retired := map[string]bool{}
+	for _, r := range slices.Backward(runs) {
+		entries, open := batch.New(entrySchema), batch.New(entrySchema)
+		if err := t.readRun(ctx, r, entries); err != nil {
+			return err
+		}
+		var rows []uint32
+		for row, state := range slices.Backward(entries.Columns[entryValue].States) {
+			if key := entries.Columns[entryKey].Bytes(row); state == batch.Null {
+				retired[string(key)] = true
+			} else if !retired[string(key)] {
+				rows = append(rows, uint32(row))
+			}
+		}
+		slices.Reverse(rows)
+		open.AppendRows(entries, rows)
+		if err := visit(r, open); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeRun adds to runs a file of the entries, if there are any.
+func (t *Table) writeRun(ctx context.Context, name string, runs []run, entries *batch.Batch, held *[]string) ([]run, error) {
+	if entries.Len() == 0 {
 		return runs, nil
 	}
-	out, err := t.createOutput("_tarn/"+cut.name, entrySchema, held)
+	out, err := t.createOutput("_tarn/"+name, entrySchema, held)
 	if err != nil {
 		return nil, err
 	}
@@ -108,8 +167,10 @@ func (t *Table) appendRun(ctx context.Context, cut ledgerCut, runs []run, oldest
 	if err != nil {
 		return nil, err
 	}
-	newest := slices.Max(entries.Columns[entryTime].Words)
-	return append(runs, run{Path: file.Path, Size: file.Size, Entries: entries.Len(), RawBytes: entries.Size(), Newest: newest}), nil
+	return append(runs, run{
+		Path: file.Path, Size: file.Size, Entries: entries.Len(), RawBytes: entries.Size(), Newest: slices.Max(entries.Columns[entryTime].Words),
+		Retirements: int(file.Stats.Columns[entrySchema.Fields[entryValue].ID].Nulls),
+	}), nil
 }
 
 // openEntries drops the entries that are retired or older than oldest. The retirements

@@ -89,6 +89,8 @@ func (p Part) Deleted() []uint64 {
 
 func (p Part) liveRows() int { return p.Rows() - p.DeletedRows() }
 
-func (p Part) liveBytes() int64 {
-	return int64(float64(p.Size) * float64(p.liveRows()) / float64(p.Rows()))
+func (p Part) liveBytes() int64 { return p.liveShare(p.Size) }
+
+func (p Part) liveShare(bytes int64) int64 {
+	return int64(float64(bytes) * float64(p.liveRows()) / float64(p.Rows()))
 }

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"errors"
+	"math"
 	"slices"
 
 	"tarn/storage/batch"
@@ -40,9 +42,12 @@ func (a *applier) rowAt(at location) storedRow {
 	return storedRow{at.segment.rows, int(at.row)}
 }
 
-func (a *applier) fetchStored() error {
+var errStoredTooLarge = errors.New("the stored rows are too large to hold at once")
+
+// fetchStored fetches what the change's rows from start up to end will look at.
+func (a *applier) fetchStored(start, end int) error {
 	ranked, moving := a.change.Rank >= CrossLanes, len(a.change.MovedFrom) > 0 || slices.Contains(a.rows.Ops, batch.MoveOut)
-	if !ranked && !moving && !slices.ContainsFunc(a.flags, func(flags uint8) bool { return flags&hasUnchanged != 0 }) {
+	if !ranked && !moving && !slices.ContainsFunc(a.flags[start:end], func(flags uint8) bool { return flags&hasUnchanged != 0 }) {
 		return nil
 	}
 	if err := a.ledgers.inherits.load(a.ctx); err != nil {
@@ -58,27 +63,34 @@ func (a *applier) fetchStored() error {
 			return err
 		}
 	}
-	wanted, err := a.wantedRows(ranked)
+	wanted, err := a.wantedRows(start, end, ranked)
 	if err != nil {
 		return err
 	}
 	wholeRows := moving || (ranked && a.ledgers.inherits.latest.Len() > 0)
 	columns := slices.DeleteFunc(allColumns(a.schema), func(at int) bool {
-		return !wholeRows && !slices.Contains(a.rows.Columns[at].States, batch.Unchanged)
+		return !wholeRows && !slices.Contains(a.rows.Columns[at].States[start:end], batch.Unchanged)
 	})
 	a.stored = storedRows{rows: batch.New(a.schema), at: map[location]int{}}
+	limit := a.bufferLimit()
+	if end-start == 1 {
+		limit = math.MaxInt64
+	}
 	for s, rows := range wanted {
 		slices.Sort(rows)
-		if err := a.fetchRows(s, slices.Compact(rows), columns, a.change.Rank != Arrival); err != nil {
+		if err := a.fetchRows(s, slices.Compact(rows), columns, limit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *applier) wantedRows(ranked bool) (map[*segment][]uint32, error) {
+func (a *applier) wantedRows(start, end int, ranked bool) (map[*segment][]uint32, error) {
 	wanted := map[*segment][]uint32{}
 	for row, oldKey := range a.change.MovedFrom {
+		if row < start || row >= end {
+			continue
+		}
 		if _, _, kept := a.ledgers.moves.get(moveKey(oldKey, a.rows.Order(row))); kept || a.flags[row]&hasUnchanged == 0 {
 			continue
 		}
@@ -90,7 +102,8 @@ func (a *applier) wantedRows(ranked bool) (map[*segment][]uint32, error) {
 			wanted[at.segment] = append(wanted[at.segment], at.row)
 		}
 	}
-	for row, flags := range a.flags {
+	for row := start; row < end; row++ {
+		flags := a.flags[row]
 		needed := flags&hasUnchanged != 0 || a.rows.Op(row) == batch.MoveOut || a.change.Rank == Highest
 		if flags&lacksKey != 0 || (!needed && !ranked) {
 			continue
@@ -112,19 +125,26 @@ func (a *applier) wantedRows(ranked bool) (map[*segment][]uint32, error) {
 	return wanted, nil
 }
 
-func (a *applier) fetchRows(s *segment, rows []uint32, columns []int, withOrder bool) error {
+func (a *applier) fetchRows(s *segment, rows []uint32, columns []int, limit int64) error {
 	file, err := a.table.openFile(a.ctx, s.key, s.file.Size)
 	if err != nil {
 		return err
 	}
 	defer file.close()
-	reader := file.Read(a.schema, columns, withOrder)
+	reader := file.Read(a.schema, columns, a.change.Rank != Arrival)
 	defer reader.Close()
 	for _, row := range rows {
 		if err := reader.AppendRange(a.stored.rows, int(row), int(row)+1); err != nil {
 			return file.blame(err)
 		}
 		a.stored.at[location{s, row}] = len(a.stored.at)
+		held := 0
+		for _, at := range columns {
+			held += len(a.stored.rows.Columns[at].Data)
+		}
+		if int64(held) > limit {
+			return errStoredTooLarge
+		}
 	}
 	return nil
 }
