@@ -41,7 +41,8 @@ func StartDebezium(t T, kafka *Kafka, pg *Postgres) *Debezium {
 	d := &Debezium{url: "http://" + loopback(freePorts(t, 1)[0]), pg: pg}
 	properties := writeFile(t, dir, "worker.properties",
 		fmt.Sprintf(workerProperties, kafka.Plain, d.url, tool(t, "debezium"), filepath.Join(dir, "offsets")))
-	d.worker = Start(t, "connect", java(t, "kafka", "768m", "org.apache.kafka.connect.cli.ConnectStandalone", properties))
+	d.worker = Start(t, "connect", java(t, "kafka", "768m", "-Dorg.slf4j.simpleLogger.log.io.debezium=error",
+		"org.apache.kafka.connect.cli.ConnectStandalone", properties))
 	d.worker.Await(t, "Kafka Connect", func() error { return request(http.MethodGet, d.url+"/health", nil, io.Discard) })
 	return d
 }

@@ -24,9 +24,10 @@ const Partitions = 4
 
 // Kafka is a single Apache Kafka broker in KRaft mode.
 type Kafka struct {
-	Plain, TLS, SASL, SASLOverTLS string // the address of each listener
-	CA                            string // the PEM certificate that the TLS listeners present
-	Admin                         *kadm.Client
+	Plain, TLS, MutualTLS, SASL, SASLOverTLS string // the address of each listener
+	CA                                       string // the PEM certificate that the TLS listeners present
+	ClientCert, ClientKey                    string // what MutualTLS accepts, in PEM
+	Admin                                    *kadm.Client
 }
 
 const brokerProperties = `
@@ -34,8 +35,11 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@%[1]s
 controller.listener.names=CONTROLLER
-listeners=CONTROLLER://%[1]s,PLAINTEXT://%[2]s,SSL://%[3]s,SASL_PLAINTEXT://%[4]s,SASL_SSL://%[5]s
-listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
+listeners=CONTROLLER://%[1]s,PLAINTEXT://%[2]s,SSL://%[3]s,SASL_PLAINTEXT://%[4]s,SASL_SSL://%[5]s,MUTUAL://%[9]s
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,MUTUAL:SSL
+listener.name.mutual.ssl.client.auth=required
+ssl.truststore.type=PEM
+ssl.truststore.location=%[10]s
 ssl.keystore.type=PEM
 ssl.keystore.location=%[6]s
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
@@ -62,11 +66,13 @@ const brokerLogins = `KafkaServer {
 // StartKafka starts a broker and waits until it serves.
 func StartKafka(t T) *Kafka {
 	t.Helper()
-	dir, ports := t.TempDir(), freePorts(t, 5)
+	dir, ports := t.TempDir(), freePorts(t, 6)
 	certificate, key := selfSigned(t)
-	k := &Kafka{Plain: loopback(ports[1]), TLS: loopback(ports[2]), SASL: loopback(ports[3]), SASLOverTLS: loopback(ports[4]), CA: certificate}
+	k := &Kafka{Plain: loopback(ports[1]), TLS: loopback(ports[2]), SASL: loopback(ports[3]), SASLOverTLS: loopback(ports[4]),
+		MutualTLS: loopback(ports[5]), CA: certificate}
+	k.ClientCert, k.ClientKey = selfSigned(t)
 	properties := writeFile(t, dir, "server.properties", fmt.Sprintf(brokerProperties, loopback(ports[0]), k.Plain, k.TLS, k.SASL, k.SASLOverTLS,
-		writeFile(t, dir, "broker.pem", key+certificate), filepath.Join(dir, "data"), Partitions))
+		writeFile(t, dir, "broker.pem", key+certificate), filepath.Join(dir, "data"), Partitions, k.MutualTLS, writeFile(t, dir, "clients.pem", k.ClientCert)))
 	logins := writeFile(t, dir, "jaas.conf", fmt.Sprintf(brokerLogins, KafkaUser, KafkaPassword))
 
 	account := fmt.Sprintf("=[name=%s,password=%s]", KafkaUser, KafkaPassword)

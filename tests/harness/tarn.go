@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	_ "github.com/go-sql-driver/mysql" // the driver behind DB
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 )
 
@@ -55,8 +55,12 @@ func (s *Tarn) Launch(t T) {
 	cmd.Env = append(cmd.Env, s.Env...)
 	s.Process = start(t, cmd, filepath.Join(s.home, "tarn.log"))
 
-	db, err := sql.Open("mysql", fmt.Sprintf("root:%s@tcp(%s)/", rootPassword, loopback(s.mysqlPort)))
+	login := mysql.NewConfig()
+	login.User, login.Passwd, login.Net, login.Addr = "root", rootPassword, "tcp", loopback(s.mysqlPort)
+	login.Logger = &mysql.NopLogger{} // it would report every connection to a killed server
+	connector, err := mysql.NewConnector(login)
 	require.NoError(t, err)
+	db := sql.OpenDB(connector)
 	s.DB = db
 	s.t.Cleanup(func() { _ = db.Close() }) // its server may be long dead
 }

@@ -83,13 +83,14 @@ func eachElement(expression string) string {
 	return "(SELECT coalesce(jsonb_agg(" + expression + " ORDER BY i), '[]') FROM unnest($) WITH ORDINALITY AS elements (e, i))"
 }
 
-// withoutSchemas changes the columns whose meaning no declaration can restore. They hold what Debezium sends.
+// withoutSchemas changes the columns that a declared table holds differently, most of them as Debezium sends them.
 func (s sourceTable) withoutSchemas() sourceTable {
 	const lowByteFirst = "'0x' || upper(encode(low_byte_first($), 'hex'))"
 	asSent := map[string]struct{ declared, expect string }{
 		"c_numeric60":       {"TEXT", "encode(twos_complement($ * 1e20), 'base64')"},
 		"c_bit12":           {"BLOB", lowByteFirst},
 		"c_varbit":          {"BLOB", lowByteFirst},
+		"c_timestamp3":      {"DATETIME(3)", "date_trunc('milliseconds', finite($))"},
 		"c_time3":           {"INT", "(extract(epoch FROM $) * 1000)::int"},
 		"c_numeric_array":   {"JSON", eachElement("encode(twos_complement(e * 100), 'base64')")},
 		"c_date_array":      {"JSON", eachElement("e - date '1970-01-01'")},

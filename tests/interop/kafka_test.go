@@ -101,6 +101,10 @@ func (c brokerCase) logins() {
 
 	c.tarn.Start(c)
 	require.ErrorContains(c, create("untrusted", tlsOnly), "certificate")
+	mutual := fmt.Sprintf("brokers = '%s', tls = 'true', tls_ca = '%s'", c.kafka.MutualTLS, c.kafka.CA)
+	require.Error(c, create("no_certificate", mutual))
+	mutual += fmt.Sprintf(", tls_cert = '%s', tls_key = '%s'", c.kafka.ClientCert, c.kafka.ClientKey)
+	require.NoError(c, create("own_authority", mutual))
 	c.tarn.Stop(c)
 	authority := filepath.Join(c.TempDir(), "ca.pem")
 	require.NoError(c, os.WriteFile(authority, []byte(c.kafka.CA), 0o600))
@@ -108,7 +112,7 @@ func (c brokerCase) logins() {
 	c.tarn.Start(c)
 
 	const wrongPassword = "wrong-secret-55d0"
-	connections := map[string]string{"tls_only": tlsOnly}
+	connections := map[string]string{"tls_only": tlsOnly, "mutual": mutual}
 	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512"} {
 		for suffix, listener := range map[string]string{
 			"_clear": fmt.Sprintf("brokers = '%s'", c.kafka.SASL),

@@ -8,9 +8,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,6 +42,8 @@ func killRounds() int {
 // TestMirror kills two servers, one on disk and one on S3, while they follow Postgres through Debezium and Kafka.
 func TestMirror(t *testing.T) {
 	t.Logf("-seed %d", *seed)
+	began := time.Now()
+	progress := func(stage string) { t.Logf("%s after %.0f s", stage, time.Since(began).Seconds()) }
 	random := rand.New(rand.NewPCG(*seed, 0))
 	kafka, pg := harness.StartKafka(t), harness.StartPostgres(t)
 	load := &workload{pg: pg, random: random}
@@ -52,6 +57,7 @@ func TestMirror(t *testing.T) {
 		defineMirror(t, server.Start(t), kafka)
 	}
 
+	progress("started")
 	pgbench := harness.Start(t, "pgbench", pg.Pgbench("--no-vacuum", "--rate=100", "--client=2", "--time=36000", fmt.Sprint("--random-seed=", *seed>>1)))
 	load.insertEdgeValues(t, 2000)
 	rounds := killRounds()
@@ -64,13 +70,15 @@ func TestMirror(t *testing.T) {
 		case rounds / 3:
 			load.addColumns(t)
 		case rounds / 2:
-			pg.Exec(t, "TRUNCATE documents, pgbench_history")
+			pg.Exec(t, "TRUNCATE documents, pgbench_history, tallies")
 		case rounds / 4, rounds - 1:
 			pg.Exec(t, "TRUNCATE ledger")
 			load.change(t, 15)
 		}
 	}
+	progress("killed")
 	awaitCheckpoints(t, servers, load)
+	progress("checkpointed")
 	pgbench.Kill(t)
 	harness.Await(t, "pgbench's sessions to end", func() error {
 		if len(pg.Query(t, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'").Rows) > 0 {
@@ -79,6 +87,7 @@ func TestMirror(t *testing.T) {
 		return nil
 	})
 	debezium.Drain(t)
+	progress("drained")
 
 	want := readPostgres(t, pg)
 	t.Run("disk", func(t *testing.T) { checkMirror(t, servers[0], want) })
@@ -182,6 +191,8 @@ func checkMirror(t *testing.T, server *harness.Tarn, tables []mirroredTable) {
 	checkAll("after sync")
 	checkReaders(t, "from a checkpoint", harness.DiskLake(t), copyFromCheckpoints(t, server.Lake, locations), tables)
 
+	filesBefore := slices.Collect(maps.Keys(server.Lake.Sizes(t, server.Lake.URL)))
+	require.True(t, slices.ContainsFunc(filesBefore, func(path string) bool { return strings.Contains(path, "deletion_vector_") }))
 	server.DeleteState(t)
 	server.Start(t)
 	for _, table := range tables {
@@ -189,6 +200,7 @@ func checkMirror(t *testing.T, server *harness.Tarn, tables []mirroredTable) {
 		server.Query(t, fmt.Sprintf("CALL vacuum('%s', '0s')", table.name))
 	}
 	checkAll("after compact and vacuum")
+	require.Less(t, len(server.Lake.Sizes(t, server.Lake.URL)), len(filesBefore), "vacuum removed nothing")
 }
 
 func checkReaders(t *testing.T, stage string, lake harness.Lake, locations []string, tables []mirroredTable) {

@@ -78,10 +78,13 @@ func ledger() sourceTable {
 	}}
 }
 
+// tallies has no key, many equal rows, and REPLICA IDENTITY FULL.
+func tallies() sourceTable { return sourceTable{"tallies", 0, []column{integer("n"), text("label")}} }
+
 // initialTables are the tables as they are before any column is added.
 func initialTables() []sourceTable {
 	return []sourceTable{
-		documents(), everyType(), ledger(),
+		documents(), everyType(), ledger(), tallies(),
 		{"pgbench_accounts", 1, []column{integer("aid"), integer("bid"), integer("abalance"), text("filler")}},
 		{"pgbench_branches", 1, []column{integer("bid"), integer("bbalance"), text("filler")}},
 		{"pgbench_tellers", 1, []column{integer("tid"), integer("bid"), integer("tbalance"), text("filler")}},

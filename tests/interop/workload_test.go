@@ -30,12 +30,13 @@ func (w *workload) create(t *testing.T) {
 	w.pg.Exec(t, `CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION ltree;
 		CREATE TYPE mood AS ENUM ('sad', 'so, so', 'happy'); CREATE DOMAIN positive AS integer CHECK (VALUE > 0)`)
 	w.pg.Exec(t, expectedFunctions)
-	for _, table := range []sourceTable{everyType(), documents(), ledger()} {
+	for _, table := range []sourceTable{everyType(), documents(), ledger(), tallies()} {
 		w.pg.Exec(t, table.create(table.name, func(c column) string { return c.postgres }))
 	}
 	for _, c := range documents().columns[2:] {
 		w.pg.Exec(t, fmt.Sprintf("ALTER TABLE documents ALTER %s SET STORAGE EXTERNAL", c.name))
 	}
+	w.pg.Exec(t, "ALTER TABLE tallies REPLICA IDENTITY FULL")
 	w.insertEdgeValues(t, 1000)
 	w.change(t, 30)
 }
@@ -67,7 +68,7 @@ func (w *workload) change(t *testing.T, n int) {
 	for range n {
 		var statements []string
 		for range 1 + w.random.IntN(3) {
-			statements = append(statements, w.changeEveryType(), w.changeDocuments(), w.changeLedger())
+			statements = append(statements, w.changeEveryType(), w.changeDocuments(), w.changeLedger(), w.changeTallies())
 		}
 		w.pg.Exec(t, strings.Join(statements, ";\n"))
 	}
@@ -139,6 +140,17 @@ func (w *workload) changeLedger() string {
 	}
 	return fmt.Sprintf(`INSERT INTO ledger VALUES (%s, %s, date '1969-12-31' + %d, %d * 0.01)
 		ON CONFLICT (book, account, booked) DO UPDATE SET amount = ledger.amount + excluded.amount`, part(), part(), w.random.IntN(3), w.random.IntN(20001)-10000)
+}
+
+func (w *workload) changeTallies() string {
+	one := fmt.Sprintf("ctid = (SELECT min(ctid) FROM tallies WHERE n = %d)", w.random.IntN(5))
+	switch w.random.IntN(4) {
+	case 0:
+		return "DELETE FROM tallies WHERE " + one
+	case 1:
+		return "UPDATE tallies SET n = (n + 1) % 5 WHERE " + one
+	}
+	return fmt.Sprintf("INSERT INTO tallies VALUES (%d, %s)", w.random.IntN(5), w.anyValue(column{values: []string{"", "a"}}))
 }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -27,14 +27,36 @@ install_kernel() {
 	javac -Xlint:all,-path,-processing,-classfile -Werror -cp "$tools/kernel/*" -d "$tools/kernel" "$here/kernel/ReadDelta.java"
 }
 
-install_conda() {
+conda_packages() {
 	need micromamba "see https://mamba.readthedocs.io"
-	micromamba create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge --file "$here/conda/packages.txt"
+	micromamba create --yes --quiet --prefix "$tools/$1" --override-channels --channel conda-forge --file "$here/$1/packages.txt"
 }
 
-install_python() {
-	python3 -m venv "$tools/python"
-	"$tools/python/bin/pip" install --quiet --requirement "$here/python/requirements.txt"
+install_conda() { conda_packages conda; }
+install_mysqld() { conda_packages mysqld; } # apart, since it brings an older client
+
+python_packages() {
+	python3 -m venv "$tools/$1"
+	"$tools/$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$here/$1/requirements.txt"
+}
+
+install_python() { python_packages python; }
+install_dbt() { python_packages dbt; } # apart, since it pins old libraries
+
+# Each driver is a jar of its own, because two of them hold the same classes.
+install_jdbc() {
+	need mvn "install Maven and a JDK, version 17 or later"
+	local driver
+	for driver in $(<"$here/jdbc/drivers.txt"); do
+		mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy \
+			-Dartifact="$driver" -DoutputDirectory="$tools/jdbc/drivers"
+	done
+	javac -Xlint:all -Werror -d "$tools/jdbc" "$here/jdbc/Browse.java"
+}
+
+# Fails unless a file of a Debian package exists.
+debian() {
+	compgen -G "$1" >/dev/null || { echo "not installed: apt-get install $2" >&2; exit 1; }
 }
 
 # Prints what defines a part.
@@ -48,11 +70,10 @@ definition() {
 
 mkdir -p "$tools/installed"
 for part in "$@"; do
-	if [[ $part == postgres ]]; then
-		compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
-			{ echo "Postgres is not installed: apt-get install postgresql" >&2; exit 1; }
-		continue
-	fi
+	case $part in
+	postgres) debian '/usr/lib/postgresql/*/bin/initdb' postgresql && continue ;;
+	odbc) debian '/usr/lib/*/odbc/libmaodbc.so' 'unixodbc odbc-mariadb' && debian /usr/bin/isql unixodbc && continue ;;
+	esac
 	stamp=$tools/installed/$part
 	sum=$(definition "$part" | sha256sum)
 	if [[ ! -f $stamp || $(<"$stamp") != "$sum" ]]; then
