@@ -22,6 +22,7 @@ type tableScope struct {
 	pinned map[string]*table.Snapshot       // by table id
 	listed map[string]map[string]*lakeTable // by database, then lower-case name; nil until listTables
 	read   map[string]*batch.Batch          // tables outside the lake, by full name
+	own    map[string]sql.Table             // tables that the statement made for itself, by name
 }
 
 type tableScopeKey struct{}
@@ -94,6 +95,9 @@ func (d lakeDatabase) GetTableNames(ctx *sql.Context) ([]string, error) {
 
 func (d lakeDatabase) GetTableInsensitive(ctx *sql.Context, name string) (sql.Table, bool, error) {
 	scope := scopeOf(ctx)
+	if own := scope.own[name]; own != nil {
+		return own, true, nil
+	}
 	if listed := scope.listed[d.name][strings.ToLower(name)]; listed != nil {
 		return listed, true, nil
 	}

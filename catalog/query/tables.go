@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"tarn/catalog"
 	"tarn/catalog/plan"
 	"tarn/storage/batch"
+	"tarn/storage/table"
 )
 
 // tableInfo describes a table to go-mysql-server, which must never read its rows.
@@ -55,10 +57,23 @@ type lakeTable struct {
 	tableInfo
 	def     catalog.Table
 	summary catalog.Summary
+	// fixed, if set, is read in place of the live table. Whoever sets it keeps it pinned.
+	fixed *table.Snapshot
 }
 
 func newLakeTable(def catalog.Table, summary catalog.Summary) *lakeTable {
-	return &lakeTable{newTableInfo(def.Database, def.Name, summary.Schema), def, summary}
+	return &lakeTable{tableInfo: newTableInfo(def.Database, def.Name, summary.Schema), def: def, summary: summary}
+}
+
+func newFixedTable(def catalog.Table, snapshot *table.Snapshot) *lakeTable {
+	t := newLakeTable(def, catalog.Summary{Schema: snapshot.Schema})
+	t.fixed = snapshot
+	return t
+}
+
+// snapshotOf returns what the statement reads of a table, or nil if that is not pinned yet.
+func (s *tableScope) snapshotOf(t *lakeTable) *table.Snapshot {
+	return cmp.Or(t.fixed, s.pinned[t.def.ID])
 }
 
 func (t *lakeTable) PrimaryKeySchema(ctx *sql.Context) sql.PrimaryKeySchema {
