@@ -49,8 +49,8 @@ var entrySchema = &batch.Schema{Fields: []batch.Field{
 const rejectsLedger = "rejects"
 
 // ledgers are a writer's open rejects, remembered deletes, rows in the middle of a key change,
-// and cells inherited across lanes.
-type ledgers struct{ rejects, deletes, moves, inherits *ledger }
+// cells inherited across lanes, and the rows that deletes took from a table without a key.
+type ledgers struct{ rejects, deletes, moves, inherits, pairs *ledger }
 
 func newLedgers(t *Table) ledgers {
 	return ledgers{
@@ -58,10 +58,13 @@ func newLedgers(t *Table) ledgers {
 		deletes:  &ledger{table: t, ledgerKind: ledgerKind{name: "deletes", expires: true}},
 		moves:    &ledger{table: t, ledgerKind: ledgerKind{name: "moves", expires: true, holdsValues: true}},
 		inherits: &ledger{table: t, ledgerKind: ledgerKind{name: "inherits", expires: true, holdsValues: true}},
+		pairs:    &ledger{table: t, ledgerKind: ledgerKind{name: "pairs", expires: true}},
 	}
 }
 
-func (ls ledgers) all() [4]*ledger { return [4]*ledger{ls.rejects, ls.deletes, ls.moves, ls.inherits} }
+func (ls ledgers) all() [5]*ledger {
+	return [5]*ledger{ls.rejects, ls.deletes, ls.moves, ls.inherits, ls.pairs}
+}
 
 // maxLedgerBytes keeps a ledger's entries in memory within what a column's offsets can count.
 const maxLedgerBytes = 3 << 30
@@ -123,9 +126,14 @@ func (l *ledger) load(ctx context.Context) error {
 		return nil
 	}
 	l.latest, l.held = index.New(l.table.env.Budget, l.table.env.SpillDir), batch.New(entrySchema)
-	holdAll := func(entries *batch.Batch) error {
+	return l.each(ctx, l.hold)
+}
+
+// each visits every entry, oldest first, holding one run at a time.
+func (l *ledger) each(ctx context.Context, visit func(entries *batch.Batch, row int) error) error {
+	visitAll := func(entries *batch.Batch) error {
 		for row := 0; entries != nil && row < entries.Len(); row++ {
-			if err := l.hold(entries, row); err != nil {
+			if err := visit(entries, row); err != nil {
 				return err
 			}
 		}
@@ -136,14 +144,14 @@ func (l *ledger) load(ctx context.Context) error {
 		if err := l.table.readRun(ctx, run, entries); err != nil {
 			return err
 		}
-		if err := holdAll(entries); err != nil {
+		if err := visitAll(entries); err != nil {
 			return err
 		}
 	}
-	if err := holdAll(l.sealed); err != nil {
+	if err := visitAll(l.sealed); err != nil {
 		return err
 	}
-	return holdAll(l.pending)
+	return visitAll(l.pending)
 }
 
 // get returns the newest open entry of a key.

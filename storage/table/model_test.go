@@ -51,6 +51,8 @@ type history struct {
 	keyOf  func(n int) []string
 	keys   int
 
+	// schema is read once a step, as a crash beside it can take the table back to an earlier one.
+	schema    *batch.Schema
 	model     model
 	models    []model
 	committed int // the last checkpoint whose commit was acknowledged
@@ -172,7 +174,7 @@ func (h *history) send(change table.Change) error {
 
 func (h *history) randomCells(n int, partial bool) []string {
 	cells := h.keyOf(n)
-	for _, field := range h.table.Schema().Fields[h.keys:] {
+	for _, field := range h.schema.Fields[h.keys:] {
 		switch {
 		case partial && h.random.IntN(2) == 0:
 			cells = append(cells, unchanged)
@@ -196,7 +198,7 @@ func (h *history) upsert(n int, cells, earlier []string) {
 	cells = slices.Clone(cells)
 	for at := range cells {
 		if cells[at] == unchanged {
-			cells[at] = padded(earlier, h.table.Schema())[at]
+			cells[at] = padded(earlier, h.schema)[at]
 		}
 	}
 	h.model.rows[n] = cells
@@ -210,7 +212,7 @@ func (h *history) remove(n int) {
 const keyCount = 90
 
 func (h *history) change() (touched map[int]bool, err error) {
-	change := table.Change{Rows: batch.New(h.table.Schema()), MovedFrom: map[int][]byte{}}
+	change := table.Change{Rows: batch.New(h.schema), MovedFrom: map[int][]byte{}}
 	rows, touched := change.Rows, map[int]bool{}
 	for range 1 + h.random.IntN(40) {
 		n, roll := h.random.IntN(keyCount), h.random.IntN(300)
@@ -253,7 +255,7 @@ func (h *history) conditional() error {
 	if err != nil {
 		return err
 	}
-	rows := batch.New(h.table.Schema())
+	rows := batch.New(h.schema)
 	for n := 0; n < keyCount; n += 3 {
 		cells := h.randomCells(n, false)
 		if addRow(rows, batch.Upsert, cells...); !touched[n] {
@@ -306,6 +308,7 @@ func (h *history) alongside(run func(*table.Table, *table.Writer) error) {
 
 func (h *history) step() (err error) {
 	ctx := h.t.Context()
+	h.schema = h.table.Schema()
 	switch roll := h.random.IntN(100); {
 	case roll < 42:
 		_, err = h.change()

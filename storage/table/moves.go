@@ -40,19 +40,7 @@ func (w *Writer) MovedOut(ctx context.Context, oldKey []byte, order batch.Order)
 func (a *applier) keepMoved(key []byte, order batch.Order, superseded bool) error {
 	cells := []movedCell{}
 	if old := a.storedRow(key); old.rows != nil && !superseded {
-		for at, field := range a.schema.Fields {
-			column := &old.rows.Columns[at]
-			if column.States[old.row] != batch.Present {
-				continue
-			}
-			cell := movedCell{Field: field.ID, Type: field.Type.String()}
-			if field.Type.InWords() {
-				cell.Word = column.Words[old.row]
-			} else {
-				cell.Bytes = column.Bytes(old.row)
-			}
-			cells = append(cells, cell)
-		}
+		cells = cellsOf(old.rows, old.row)
 	} else if _, _, kept := a.ledgers.moves.get(moveKey(key, order)); kept {
 		return nil // a repeat, such as the tombstone that follows, must not erase the row
 	}
@@ -82,11 +70,35 @@ func decodeMoved(value []byte, schema *batch.Schema) (storedRow, error) {
 	if err := json.Unmarshal(value, &cells); err != nil || len(cells) == 0 {
 		return storedRow{}, err
 	}
+	rows, err := rowOf(cells, schema)
+	return storedRow{rows: rows}, err
+}
+
+func cellsOf(rows *batch.Batch, row int) []movedCell {
+	cells := []movedCell{}
+	for at, field := range rows.Schema.Fields {
+		column := &rows.Columns[at]
+		if column.States[row] != batch.Present {
+			continue
+		}
+		cell := movedCell{Field: field.ID, Type: field.Type.String()}
+		if field.Type.InWords() {
+			cell.Word = column.Words[row]
+		} else {
+			cell.Bytes = column.Bytes(row)
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
+// rowOf is the inverse of cellsOf, for at least one cell.
+func rowOf(cells []movedCell, schema *batch.Schema) (*batch.Batch, error) {
 	row := &batch.Batch{Schema: &batch.Schema{}}
 	for _, cell := range cells {
 		cellType, err := batch.ParseType(cell.Type)
 		if err != nil {
-			return storedRow{}, err
+			return nil, err
 		}
 		column := batch.Column{Type: cellType}
 		if cellType.InWords() {
@@ -97,5 +109,5 @@ func decodeMoved(value []byte, schema *batch.Schema) (storedRow, error) {
 		row.Schema.Fields = append(row.Schema.Fields, batch.Field{ID: cell.Field, Type: cellType})
 		row.Columns = append(row.Columns, column)
 	}
-	return storedRow{rows: row.Conform(schema)}, nil
+	return row.Conform(schema), nil
 }

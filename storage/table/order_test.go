@@ -134,8 +134,10 @@ func TestKeylessRowsConvergeInAnyInterleaving(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random, want, lanes := rand.New(rand.NewPCG(seed, 2)), [][]string{}, make([][]event, 1+seed%3)
 			for position := uint64(1); position <= 300; position++ {
-				e := put(uint16(random.IntN(len(lanes))), position, strconv.Itoa(random.IntN(6)), []string{"a", "NULL"}[random.IntN(2)])
-				if at := random.IntN(len(want) + 1); at < len(want) && random.IntN(5) < 2 {
+				e := put(uint16(random.IntN(len(lanes))), position, []string{"1", "2", "3", "NULL"}[random.IntN(4)], []string{"a", "NULL"}[random.IntN(2)])
+				if seed%4 > 0 && random.IntN(80) == 0 {
+					e.op, e.cells, want = batch.Truncate, nil, want[:0]
+				} else if at := random.IntN(len(want) + 1); at < len(want) && random.IntN(5) < 2 {
 					e.op, e.cells = batch.Delete, want[at]
 					want = slices.Delete(want, at, at+1)
 				} else {
