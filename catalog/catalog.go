@@ -1,4 +1,4 @@
-// Package catalog holds the lake's definitions (databases, tables, connections,
+// Package catalog holds the lake's definitions (databases, tables, views, connections,
 // pipelines and accounts) in one log, and hands out the tables that they name.
 package catalog
 
@@ -61,13 +61,15 @@ type Catalog struct {
 
 	mu       sync.Mutex
 	handles  map[string]*handle // by table root
+	drafts   map[string]draft   // by table id
+	instants map[*Instant]struct{}
 	watchers []Watcher
 }
 
 // Open reads the lake's catalog, and starts one if the lake is new. It opens no table.
 // Connections stay sealed until Unlock.
 func Open(ctx context.Context, config Config) (*Catalog, error) {
-	c := &Catalog{config: config, store: config.Files.Store(), handles: map[string]*handle{}}
+	c := &Catalog{config: config, store: config.Files.Store(), handles: map[string]*handle{}, drafts: map[string]draft{}, instants: map[*Instant]struct{}{}}
 	c.env = &table.Env{
 		Files:     config.Files,
 		Budget:    config.Budget,

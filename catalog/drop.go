@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"tarn/storage/table"
 )
 
-const (
-	createTimeout = 10 * time.Minute
-	// purgeGrace is the least time that a discarded folder stays, for the sake of queries and writes under way.
-	purgeGrace = time.Hour
-)
+// purgeGrace is the least time that a discarded folder stays, for the sake of queries and writes under way.
+const purgeGrace = time.Hour
 
-// discard is a folder that no table owns: a dropped table's, or that of one not yet fully created.
+// discard is a folder that no table owns: a dropped table's, or a draft's.
 type discard struct {
 	Table   Table     `json:"table"`
 	PurgeAt time.Time `json:"purge_at"`
+	// DroppedIn is the catalog version that dropped the table. A draft has none.
+	DroppedIn int64 `json:"dropped_in,omitempty"`
 	// Purging is committed before the first file goes. From then on the folder cannot become a table.
 	Purging bool `json:"purging,omitempty"`
 }
@@ -36,13 +34,17 @@ func (c *Catalog) DropTable(ctx context.Context, database, name string) error {
 	})
 }
 
-// DropDatabase drops a database and its tables in one commit.
+// DropDatabase drops a database, its tables and its views in one commit.
 func (c *Catalog) DropDatabase(ctx context.Context, name string) error {
 	return c.drop(ctx, func(s *state) ([]Table, []change, error) {
 		if _, ok := s.databases[fold(name)]; !ok {
 			return nil, nil, named("database", name, ErrNotFound)
 		}
-		return s.tablesOf(name), []change{remove(kindDatabase, fold(name))}, nil
+		changes := []change{remove(kindDatabase, fold(name))}
+		for _, view := range s.viewsOf(name) {
+			changes = append(changes, remove(kindView, viewKey(view.FullName())))
+		}
+		return s.tablesOf(name), changes, nil
 	})
 }
 
@@ -61,7 +63,7 @@ func (c *Catalog) drop(ctx context.Context, choose func(*state) ([]Table, []chan
 			if !ok {
 				retention = table.DefaultRetention
 			}
-			d := discard{Table: def, PurgeAt: c.config.Now().Add(max(retention, purgeGrace))}
+			d := discard{Table: def, DroppedIn: s.version, PurgeAt: c.config.Now().Add(max(retention, purgeGrace))}
 			changes = append(changes, remove(kindTable, def.ID), put(kindDiscard, def.ID, d))
 		}
 		return changes, err
@@ -71,6 +73,12 @@ func (c *Catalog) drop(ctx context.Context, choose func(*state) ([]Table, []chan
 	if err != nil {
 		return err
 	}
+	c.letGo(ctx, dropped)
+	return nil
+}
+
+// letGo stops the work on tables that no longer exist, and frees what they hold.
+func (c *Catalog) letGo(ctx context.Context, dropped []Table) {
 	for _, w := range c.watching() {
 		if w.Dropped != nil {
 			w.Dropped(ctx, dropped)
@@ -78,6 +86,36 @@ func (c *Catalog) drop(ctx context.Context, choose func(*state) ([]Table, []chan
 	}
 	for _, def := range dropped {
 		c.forget(ctx, def)
+	}
+}
+
+// UndropTable brings back the table that was last dropped under a name, and its database if that went too.
+func (c *Catalog) UndropTable(ctx context.Context, name Name) error {
+	var def Table
+	err := c.log.update(ctx, func(s *state) ([]change, error) {
+		var last discard
+		for _, d := range s.discards {
+			if d.DroppedIn > last.DroppedIn && d.Table.FullName().folded() == name.folded() {
+				last = d
+			}
+		}
+		if last.Purging || !last.PurgeAt.After(c.config.Now()) {
+			return nil, named("dropped table", name.String(), ErrNotFound)
+		}
+		def = last.Table
+		changes := []change{remove(kindDiscard, def.ID)}
+		if db, ok := s.databases[fold(def.Database)]; ok {
+			def.Database = db.Name
+			return append(changes, put(kindTable, def.ID, def)), s.checkFree(name)
+		}
+		return append(changes, put(kindDatabase, fold(def.Database), database{def.Database}), put(kindTable, def.ID, def)), nil
+	})
+	if err != nil {
+		return err
+	}
+	// Its upkeep starts again. A table that cannot be read is back all the same, and says so when it is used.
+	if opened, err := c.Open(ctx, def); err == nil {
+		c.committed(opened)
 	}
 	return nil
 }
@@ -112,7 +150,7 @@ func (c *Catalog) NextPurge() (at time.Time, ok bool) {
 	return at, ok
 }
 
-// Purge deletes the folders of dropped and half-created tables whose time has come, and
+// Purge deletes the folders of dropped tables and abandoned drafts whose time has come, and
 // returns how many. With none due it makes no request.
 func (c *Catalog) Purge(ctx context.Context) (folders int, err error) {
 	now := c.config.Now()
@@ -121,11 +159,18 @@ func (c *Catalog) Purge(ctx context.Context) (folders int, err error) {
 	}
 	var due []discard
 	err = c.log.update(ctx, func(s *state) (changes []change, _ error) {
-		due = slices.DeleteFunc(inKeyOrder(s.discards), func(d discard) bool { return d.PurgeAt.After(now) })
-		for _, d := range due {
-			if !d.Purging {
-				d.Purging = true
+		due = nil
+		for _, d := range inKeyOrder(s.discards) {
+			switch {
+			case d.PurgeAt.After(now):
+			case d.Purging:
+				due = append(due, d)
+			case c.isDraft(d.Table.ID):
+				d.PurgeAt = now.Add(purgeGrace)
 				changes = append(changes, put(kindDiscard, d.Table.ID, d))
+			default:
+				d.Purging = true
+				due, changes = append(due, d), append(changes, put(kindDiscard, d.Table.ID, d))
 			}
 		}
 		return changes, nil

@@ -30,7 +30,7 @@ func newHandle(def Table) *handle { return &handle{def: def, opening: make(chan 
 func (c *Catalog) handle(def Table) (*handle, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	current, ok := c.log.state().tables[def.ID]
+	current, ok := c.current(def.ID)
 	if !ok {
 		return nil, named("table", def.FullName().String(), ErrNotFound)
 	}
@@ -40,6 +40,15 @@ func (c *Catalog) handle(def Table) (*handle, error) {
 		c.handles[current.Root] = h
 	}
 	return h, nil
+}
+
+// current returns a table or a draft under the name that it has now. The caller holds mu.
+func (c *Catalog) current(id string) (Table, bool) {
+	if def, ok := c.log.state().tables[id]; ok {
+		return def, true
+	}
+	d, ok := c.drafts[id]
+	return d.def, ok
 }
 
 func (c *Catalog) adopt(def Table, created *table.Table) {
@@ -95,7 +104,7 @@ func (c *Catalog) Open(ctx context.Context, def Table) (*table.Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open table %q: %w", def.FullName(), err)
 	}
-	h.opened.Store(opened)
+	c.publish(h, opened)
 	return opened, nil
 }
 
@@ -113,11 +122,15 @@ func (c *Catalog) Pin(ctx context.Context, defs ...Table) (snapshots []*table.Sn
 
 func (c *Catalog) committed(opened *table.Table) {
 	c.mu.Lock()
-	h, watchers := c.handles[opened.Root()], c.watchers
+	var def Table
+	h, exists := c.handles[opened.Root()]
+	if exists {
+		def, exists = c.current(h.def.ID)
+	}
 	c.mu.Unlock()
-	for _, w := range watchers {
-		if h != nil && w.Committed != nil {
-			w.Committed(h.def, opened)
+	for _, w := range c.watching() {
+		if exists && w.Committed != nil {
+			w.Committed(def, opened)
 		}
 	}
 }

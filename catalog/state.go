@@ -14,6 +14,7 @@ const (
 	kindAccounts   = "accounts"       // one entry
 	kindDatabase   = "database"       // by folded name
 	kindTable      = "table"          // by id
+	kindView       = "view"           // by viewKey
 	kindDiscard    = "discard"        // by table id
 	kindConnection = "connection"     // by folded name
 	kindPipeline   = "pipeline"       // by folded name
@@ -48,6 +49,7 @@ type state struct {
 	databases   map[string]database
 	tables      map[string]Table
 	tableIDs    map[Name]string // by folded name
+	views       map[string]View
 	discards    map[string]discard
 	connections map[string]sealedConnection
 	pipelines   map[string]Pipeline
@@ -59,6 +61,7 @@ func newState() *state {
 		databases:   map[string]database{},
 		tables:      map[string]Table{},
 		tableIDs:    map[Name]string{},
+		views:       map[string]View{},
 		discards:    map[string]discard{},
 		connections: map[string]sealedConnection{},
 		pipelines:   map[string]Pipeline{},
@@ -71,6 +74,7 @@ func (s *state) clone() *state {
 	draft.databases = maps.Clone(s.databases)
 	draft.tables = maps.Clone(s.tables)
 	draft.tableIDs = maps.Clone(s.tableIDs)
+	draft.views = maps.Clone(s.views)
 	draft.discards = maps.Clone(s.discards)
 	draft.connections = maps.Clone(s.connections)
 	draft.pipelines = maps.Clone(s.pipelines)
@@ -101,6 +105,8 @@ func (s *state) decode(c change) error {
 		return json.Unmarshal(c.Value, &s.accounts)
 	case kindDatabase:
 		return decodeInto(s.databases, c)
+	case kindView:
+		return decodeInto(s.views, c)
 	case kindDiscard:
 		return decodeInto(s.discards, c)
 	case kindConnection:

@@ -82,7 +82,7 @@ func (c *Catalog) Summaries(ctx context.Context, defs []Table) ([]Summary, []err
 // up the next start. Nothing depends on it, so a failure is only logged.
 func (c *Catalog) SaveSummary(ctx context.Context, def Table) {
 	h, err := c.handle(def)
-	if err != nil || h.opened.Load() == nil {
+	if err != nil || def.Temporary || h.opened.Load() == nil {
 		return
 	}
 	committed := h.opened.Load().Committed()

@@ -3,11 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-
-	"tarn/storage/batch"
-	"tarn/storage/table"
 )
 
 type database struct {
@@ -24,6 +20,8 @@ type Table struct {
 	// Pipeline and Source are the pipeline that feeds or last fed the table, and its topic.
 	Pipeline string `json:"pipeline,omitempty"`
 	Source   string `json:"source,omitempty"`
+	// Temporary marks a table that only the session that created it can name.
+	Temporary bool `json:"temporary,omitempty"`
 }
 
 // FullName returns the table's name with its database.
@@ -93,7 +91,7 @@ func (s *state) tablesWhere(keep func(folded Name) bool) []Table {
 	return defs
 }
 
-// checkFree reports why no table can be created under a name.
+// checkFree reports why no table or view can be created under a name.
 func (s *state) checkFree(name Name) error {
 	if _, ok := s.databases[fold(name.Database)]; !ok {
 		return named("database", name.Database, ErrNotFound)
@@ -101,51 +99,10 @@ func (s *state) checkFree(name Name) error {
 	if _, ok := s.table(name); ok {
 		return named("table", name.String(), ErrExists)
 	}
+	if _, ok := s.views[viewKey(name)]; ok {
+		return named("view", name.String(), ErrExists)
+	}
 	return nil
-}
-
-// CreateTable creates a table in an existing database, and returns def with its ID and Root.
-// Concurrent calls share their catalog commits.
-//
-// The folder is first recorded as a discard, which the table's entry then replaces. So whatever
-// a crash leaves behind is purged, and Purge never has to guess which folders are the lake's own.
-func (c *Catalog) CreateTable(ctx context.Context, def Table, schema *batch.Schema, properties map[string]string) (Table, error) {
-	if err := checkName("table", def.Name); err != nil {
-		return Table{}, err
-	}
-	def.ID = newID()
-	if name, ok := c.Database(def.Database); ok {
-		def.Database = name
-	}
-	def.Root = tableRoot(def.FullName(), def.ID)
-	unfinished := discard{Table: def, PurgeAt: c.config.Now().Add(createTimeout + purgeGrace)}
-	c.purgeDue(unfinished.PurgeAt)
-
-	ctx, cancel := context.WithTimeout(ctx, createTimeout)
-	defer cancel()
-	defer c.log.expect()()
-	err := c.log.update(ctx, func(s *state) ([]change, error) {
-		return []change{put(kindDiscard, def.ID, unfinished)}, s.checkFree(def.FullName())
-	})
-	if err != nil {
-		return Table{}, err
-	}
-	created, err := table.Create(ctx, c.env, def.Root, schema, properties)
-	if err != nil {
-		return Table{}, fmt.Errorf("create table %q: %w", def.FullName(), err)
-	}
-	// The handle comes first, so that nobody who sees the entry opens a second copy.
-	c.adopt(def, created)
-	err = c.log.update(ctx, func(s *state) ([]change, error) {
-		if d, ok := s.discards[def.ID]; !ok || d.Purging {
-			return nil, fmt.Errorf("create table %q: it took so long that its folder was purged", def.FullName())
-		}
-		return []change{remove(kindDiscard, def.ID), put(kindTable, def.ID, def)}, s.checkFree(def.FullName())
-	})
-	if err != nil {
-		return Table{}, err
-	}
-	return def, nil
 }
 
 // Claim records which pipeline and source feed an existing table.
@@ -161,4 +118,15 @@ func (c *Catalog) Claim(ctx context.Context, id, pipeline, source string) error 
 		def.Pipeline, def.Source = pipeline, source
 		return []change{put(kindTable, id, def)}, nil
 	})
+}
+
+// Feeder returns the pipeline that feeds a table, if there is one, and whether it is paused for that table.
+func (c *Catalog) Feeder(def Table) (feeder Pipeline, paused, ok bool) {
+	feeder, paused, ok = c.log.state().feeder(def)
+	return feeder.clone(), paused, ok
+}
+
+func (s *state) feeder(def Table) (feeder Pipeline, paused, ok bool) {
+	feeder, ok = s.pipelines[fold(def.Pipeline)]
+	return feeder, feeder.Paused || feeder.Tables[fold(def.Name)].Paused, ok
 }

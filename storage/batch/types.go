@@ -137,6 +137,12 @@ type Field struct {
 	// Declared is the SQL type as CREATE TABLE gave it, such as "varchar(60)" or
 	// "int unsigned". It is empty for columns that a source created.
 	Declared string
+	// Default is the SQL text of what a statement stores when it gives no value: a literal,
+	// CURRENT_TIMESTAMP or CURRENT_TIMESTAMP(n). It is empty if there is none.
+	Default string
+	Comment string
+	// Physical is the name in data files, if a rename or a drop means that it does not follow from Name.
+	Physical string
 }
 
 // Schema is an immutable list of fields and the ones among them that form the key.
@@ -144,6 +150,17 @@ type Schema struct {
 	Fields []Field
 	// Key holds positions in Fields. It is empty for a table without a key.
 	Key []int
+	// DroppedID is the highest id of any field that has been dropped, or zero.
+	DroppedID int32
+}
+
+// HighestID returns the highest id that a field has ever had.
+func (s *Schema) HighestID() int32 {
+	highest := s.DroppedID
+	for i := range s.Fields {
+		highest = max(highest, s.Fields[i].ID)
+	}
+	return highest
 }
 
 // Index returns the position of the named field, in any letter case, or -1.
