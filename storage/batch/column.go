@@ -175,15 +175,27 @@ func (c *Column) AppendRows(from *Column, rows []uint32) {
 		}
 		return
 	}
-	ends, end := extend(&c.Ends, len(rows)), uint32(len(c.Data))
+	ends, at := extend(&c.Ends, len(rows)), len(c.Data)
+	end := uint32(at)
 	for i, row := range rows {
 		end += from.Ends[row] - from.start(int(row))
 		ends[i] = end
 	}
-	data := extend(&c.Data, int(end)-len(c.Data))
-	for _, row := range rows {
-		data = data[copy(data, from.Bytes(int(row))):]
+	// A short cell is copied as one fixed block, which the next cell partly overwrites. With
+	// no branch on the length, the cache misses of scattered rows overlap.
+	const block = 32
+	extend(&c.Data, int(end)-at+block)
+	data, source := c.Data, from.Data
+	for i, row := range rows {
+		if cell := source[from.start(int(row)):]; int(ends[i])-at <= block && len(cell) >= block {
+			to, value := (*[block]byte)(data[at:]), *(*[block]byte)(cell)
+			*to = value
+		} else {
+			copy(data[at:ends[i]], cell)
+		}
+		at = int(ends[i])
 	}
+	c.Data = data[:end]
 }
 
 // Reserve makes room for that many more cells, and bytes in them.

@@ -140,18 +140,24 @@ func (x *Index) Put(key []byte, value uint64) (old uint64, found bool, err error
 	return 0, false, nil
 }
 
-// Rewrite replaces each value of one shard with what change returns. A key never changes shard.
-func (x *Index) Rewrite(shard int, change func(old uint64) uint64) {
+// Rewrite lets change alter the values of one shard, a block at a time. A key never changes shard.
+func (x *Index) Rewrite(shard int, change func(values []uint64)) {
 	shards := x.classes[shard/shardsPerClass]
 	if shards == nil {
 		return
 	}
-	s := &shards[shard%shardsPerClass]
-	for at := range s.capacity {
-		if stored := valueOf(s.slot(at)); stored != 0 {
-			if changed := change(stored-1) + 1; changed != stored {
-				s.setValue(at, changed)
-			}
+	const block = 1024
+	s, values, slots := &shards[shard%shardsPerClass], make([]uint64, block), make([]int, block)
+	for start := 0; start < s.capacity; start += block {
+		count := 0
+		for at := start; at < min(start+block, s.capacity); at++ {
+			stored := valueOf(s.slot(at))
+			values[count], slots[count] = stored-1, at
+			count += int(min(stored, 1))
+		}
+		change(values[:count])
+		for i, value := range values[:count] {
+			s.setValue(slots[i], value+1)
 		}
 	}
 }

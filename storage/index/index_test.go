@@ -84,7 +84,11 @@ func TestRewriteVisitsEveryValueOnce(t *testing.T) {
 		require.NoError(t, err)
 	}
 	for shard := range Shards {
-		x.Rewrite(shard, func(old uint64) uint64 { return old + 7 })
+		x.Rewrite(shard, func(values []uint64) {
+			for i := range values {
+				values[i] += 7
+			}
+		})
 	}
 	for n := range uint64(5000) {
 		value, _ := x.Get(text(n))

@@ -99,6 +99,8 @@ type applier struct {
 	stored  storedRows
 	// accepted are rows that have their places in the buffer but are not yet copied there.
 	accepted []uint32
+	// replaced are former entries of the key index whose rows are not yet marked dead.
+	replaced []uint64
 	// keptBytes is how much the change has copied into the buffer from stored rows.
 	keptBytes int64
 }
@@ -120,7 +122,7 @@ func (a *applier) applyRows() error {
 	if err := apply(); err != nil {
 		return err
 	}
-	a.copyAccepted()
+	a.catchUp()
 	return nil
 }
 
@@ -168,8 +170,13 @@ func (a *applier) accept(row int) location {
 	return location{a.buffer, uint32(place)}
 }
 
-// copyAccepted copies the accepted rows, a column at a time. It comes before any read of the buffer.
-func (a *applier) copyAccepted() {
+// catchUp does the work that is faster for many rows at once: it copies the accepted rows and
+// kills the replaced ones. It comes before any read of the buffer or of the dead rows.
+func (a *applier) catchUp() {
+	if len(a.replaced) > 0 {
+		a.keys.kill(a.replaced)
+		a.replaced = a.replaced[:0]
+	}
 	if len(a.accepted) > 0 {
 		a.buffer.rows.AppendRows(a.rows, a.accepted)
 		a.accepted = a.accepted[:0]
@@ -178,7 +185,7 @@ func (a *applier) copyAccepted() {
 
 // acceptMixed adds a row to the buffer that has some cells of its own, and a stored row's for the rest.
 func (a *applier) acceptMixed(row int, stored storedRow, order batch.Order, own func(at int) bool) location {
-	a.copyAccepted()
+	a.catchUp()
 	buffer := a.bufferRows()
 	for at := range buffer.Columns {
 		if column := &buffer.Columns[at]; own(at) {

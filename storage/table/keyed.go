@@ -9,7 +9,7 @@ import (
 )
 
 func (a *applier) applyKeyed() error {
-	a.rowKeys = newKeys()
+	a.rowKeys, a.replaced = newKeys(), make([]uint64, 0, a.rows.Len())
 	a.rowKeys.Reserve(a.rows.Len(), 8*a.rows.Len())
 	for row, flags := range a.flags {
 		if flags&lacksKey == 0 {
@@ -49,11 +49,12 @@ func (a *applier) applyFetched(start, end int) (int, error) {
 			return 0, err
 		}
 		if a.keptBytes > limit {
-			a.copyAccepted()
+			a.catchUp()
 			a.keptBytes = 0
 			return row + 1, a.stageMidChange(a.ctx)
 		}
 	}
+	a.catchUp()
 	return end, nil
 }
 
@@ -91,8 +92,8 @@ func (a *applier) applyKeyedRow(row int) error {
 	if op == batch.Upsert {
 		return a.upsert(row, key, order)
 	}
-	if old, found := a.keys.follow(a.keys.Delete(key)); found {
-		old.kill()
+	if old, found := a.keys.Delete(key); found {
+		a.replaced = append(a.replaced, old)
 	}
 	if a.change.Rank != Arrival {
 		if err := a.ledgers.deletes.put(key, []byte{}, order, a.millis); err != nil {
@@ -132,9 +133,9 @@ func (a *applier) upsert(row int, key []byte, order batch.Order) error {
 
 // replace makes the row at place the key's live one.
 func (a *applier) replace(key []byte, place location) error {
-	packed, replaced, err := a.keys.Put(key, place.packed())
-	if old, found := a.keys.follow(packed, replaced); found {
-		old.kill()
+	old, found, err := a.keys.Put(key, place.packed())
+	if found {
+		a.replaced = append(a.replaced, old)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 
 	"tarn/storage/batch"
 	"tarn/storage/index"
@@ -39,11 +40,15 @@ type keyIndex struct {
 	// forwarded are the rewritten segments that entries still name.
 	forwarded     []*segment
 	forwardedRows int
+	hasMoved      []uint8 // by id: 1 for those
+
+	through []uint32
+	warmth  uint32 // keeps loads that only fill the cache from being optimised away
 }
 
 func (k *keyIndex) register(s *segment) {
 	s.id = uint32(len(k.segments))
-	k.segments = append(k.segments, s)
+	k.segments, k.hasMoved = append(k.segments, s), append(k.hasMoved, 0)
 }
 
 func (k *keyIndex) holds(s *segment) bool {
@@ -52,7 +57,7 @@ func (k *keyIndex) holds(s *segment) bool {
 
 func (k *keyIndex) forget(s *segment) {
 	if k.holds(s) {
-		k.segments[s.id] = nil
+		k.segments[s.id], k.hasMoved[s.id] = nil, 0
 	}
 }
 
@@ -200,7 +205,42 @@ func (w *Writer) searchKeys(ctx context.Context, rows *batch.Batch, keys *batch.
 // forward notes that a segment's entries now lead to their rows through a move.
 func (k *keyIndex) forward(s *segment) {
 	if k.holds(s) {
+		k.hasMoved[s.id] = 1
 		k.forwarded, k.forwardedRows = append(k.forwarded, s), k.forwardedRows+len(s.moved.to)
+	}
+}
+
+// advance makes entries that lead through a move name their rows directly. Each step is a
+// loop of its own, so that the cache misses of different entries overlap.
+func (k *keyIndex) advance(entries []uint64) {
+	k.through = slices.Grow(k.through[:0], len(entries))[:len(entries)]
+	count := 0
+	for i, packed := range entries {
+		k.through[count] = uint32(i)
+		count += int(k.hasMoved[packed>>rowBits])
+	}
+	for _, i := range k.through[:count] {
+		k.warmth += k.segments[entries[i]>>rowBits].moved.to[entries[i]&rowMask]
+	}
+	for _, i := range k.through[:count] {
+		if now, kept := (location{k.segments[entries[i]>>rowBits], uint32(entries[i] & rowMask)}).current(); kept {
+			entries[i] = now.packed()
+		}
+	}
+}
+
+// kill deletes the rows of entries that the index no longer holds.
+func (k *keyIndex) kill(entries []uint64) {
+	k.advance(entries)
+	for _, packed := range entries {
+		if s := k.segments[packed>>rowBits]; s != nil && s.dead.has(uint32(packed&rowMask)) {
+			k.warmth++
+		}
+	}
+	for _, packed := range entries {
+		if old, alive := k.follow(packed, true); alive {
+			old.kill()
+		}
 	}
 }
 
@@ -217,14 +257,7 @@ func (w *Writer) repoint() {
 	done := keys.forwarded
 	keys.forwarded, keys.forwardedRows = nil, 0
 	for shard := range index.Shards {
-		keys.Rewrite(shard, func(packed uint64) uint64 {
-			if s := keys.segments[packed>>rowBits]; s != nil && s.moved != nil {
-				if now, kept := (location{s, uint32(packed & rowMask)}).current(); kept {
-					return now.packed()
-				}
-			}
-			return packed
-		})
+		keys.Rewrite(shard, keys.advance)
 		mu.Unlock()
 		runtime.Gosched()
 		mu.Lock()

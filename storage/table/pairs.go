@@ -47,7 +47,7 @@ func (a *applier) truncateKeyless(row int) error {
 	if err := replay.applyKeyless(); err != nil {
 		return err
 	}
-	replay.copyAccepted()
+	replay.catchUp()
 	return nil
 }
 

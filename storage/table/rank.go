@@ -111,7 +111,7 @@ func (s *orderState) note(order batch.Order) {
 // truncate removes every row but those that another lane delivered early: the ones that
 // the source wrote after the truncate.
 func (a *applier) truncate(order batch.Order) error {
-	a.copyAccepted()
+	a.catchUp()
 	a.overtakeWatches()
 	acrossLanes := len(order.Position()) > 0 && a.change.Rank != Highest
 	if acrossLanes && !laterByAnotherLane(a.order.Truncated, order) {

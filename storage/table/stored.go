@@ -37,7 +37,7 @@ func (a *applier) rowAt(at location) storedRow {
 		}
 		return storedRow{a.stored.rows, row}
 	}
-	a.copyAccepted()
+	a.catchUp()
 	at.segment.rows = at.segment.rows.Conform(a.schema)
 	return storedRow{at.segment.rows, int(at.row)}
 }
