@@ -21,7 +21,14 @@ func (s *selection) expr(e ast.Expr) tree.Expr {
 	if s.depth++; s.depth > maxDepth {
 		funcs.TooComplex.Fail("An expression is nested more than %d deep", maxDepth)
 	}
-	defer func() { s.depth-- }()
+	value := s.lower(e)
+	if s.depth--; s.random {
+		funcs.CheckDraws(value)
+	}
+	return value
+}
+
+func (s *selection) lower(e ast.Expr) tree.Expr {
 	switch e := e.(type) {
 	case *ast.ColName:
 		return s.name(e)
@@ -317,5 +324,6 @@ func (s *selection) call(f *ast.FuncExpr) tree.Expr {
 			return s.JSONAs(s.expr(args[0]), s.expr(args[1]), s.expr(returning).Type(), size(returning.Type.Length, -1), true)
 		}
 	}
+	s.random = s.random || name == "rand" || name == "uuid"
 	return s.Function(name, s.exprs(args)...)
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -162,13 +163,14 @@ func (p *preparer) selection(s *ast.Select) {
 		checkNames(s.From[0], map[[2]string]bool{})
 	}
 	clauses := *s
-	seal, labels := &sealed{syntax: &clauses}, map[string]bool{}
+	seal, merged := &sealed{syntax: &clauses}, usingNames(s.From)
+	labels := maps.Clone(merged)
 	*s = ast.Select{With: s.With, From: s.From, SelectExprs: slices.Clone(s.SelectExprs)}
 	for i, item := range s.SelectExprs {
 		if item, ok := item.(*ast.AliasedExpr); ok {
 			label := labelOf(item)
 			labels[strings.ToLower(label)] = true
-			p.collect(seal, nil, item.Expr)
+			p.collect(seal, merged, item.Expr)
 			// The binder matches some names in lower case only, and takes an empty one for none.
 			name := ast.NewColIdent(strings.ToLower(label))
 			if label == "" {
@@ -177,20 +179,20 @@ func (p *preparer) selection(s *ast.Select) {
 			s.SelectExprs[i] = &ast.AliasedExpr{Expr: (&sealed{syntax: item.Expr, label: label}).injected(), As: name}
 		}
 	}
-	p.collect(seal, nil, clauses.Where, clauses.Limit)
+	p.collect(seal, merged, clauses.Where, clauses.Limit)
 	p.collect(seal, labels, clauses.GroupBy, clauses.Having, clauses.OrderBy)
 	for _, window := range clauses.Window {
-		p.collect(seal, nil, (*ast.Over)(window))
+		p.collect(seal, merged, (*ast.Over)(window))
 	}
 	s.Where = &ast.Where{Type: ast.WhereStr, Expr: seal.injected()}
 }
 
-// collect adds the names in some syntax to a seal, except those that may mean an item of the select list.
-func (p *preparer) collect(seal *sealed, labels map[string]bool, syntax ...ast.SQLNode) {
+// collect adds the names in some syntax to a seal, except the unqualified ones that Lower resolves itself.
+func (p *preparer) collect(seal *sealed, kept map[string]bool, syntax ...ast.SQLNode) {
 	_ = ast.Walk(func(node ast.SQLNode) (bool, error) { // the visitor returns no error
 		switch n := node.(type) {
 		case *ast.ColName:
-			if n != nil && (!n.Qualifier.IsEmpty() || !labels[n.Name.Lowered()]) {
+			if n != nil && (!n.Qualifier.IsEmpty() || !kept[n.Name.Lowered()]) {
 				seal.names = append(seal.names, n)
 			}
 			return false, nil
@@ -204,9 +206,9 @@ func (p *preparer) collect(seal *sealed, labels map[string]bool, syntax ...ast.S
 			return false, nil
 		case *ast.Over:
 			if n != nil {
-				p.collect(seal, labels, n.PartitionBy, n.OrderBy)
+				p.collect(seal, kept, n.PartitionBy, n.OrderBy)
 				for _, edge := range frameBounds(n.Frame) {
-					p.collect(seal, labels, edge.Expr)
+					p.collect(seal, kept, edge.Expr)
 				}
 			}
 			return false, nil

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,23 @@ func joined(tables ast.TableExprs) ast.TableExprs {
 		all = &ast.JoinTableExpr{LeftExpr: all, Join: ast.JoinStr, RightExpr: table}
 	}
 	return ast.TableExprs{all}
+}
+
+// usingNames returns the columns that a FROM clause merges with USING. The binder forgets all but the last join's.
+func usingNames(tables ast.TableExprs) map[string]bool {
+	names := map[string]bool{}
+	for _, table := range tables {
+		switch t := table.(type) {
+		case *ast.ParenTableExpr:
+			maps.Copy(names, usingNames(t.Exprs))
+		case *ast.JoinTableExpr:
+			maps.Copy(names, usingNames(ast.TableExprs{t.LeftExpr, t.RightExpr}))
+			for _, column := range t.Condition.Using {
+				names[column.Lowered()] = true
+			}
+		}
+	}
+	return names
 }
 
 // maxTables bounds the tables in one FROM clause. MySQL's limit is 61.

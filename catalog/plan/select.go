@@ -35,14 +35,17 @@ type selection struct {
 	*lowerer
 	*resolved
 	clauses *ast.Select
+	source  tree.Node
 	from    []*tree.Column
 	in      clause
 	// nextStar is where in the select list to look for the next star.
 	nextStar int
 
 	items      []item
+	listed     bool // all the items are there, so that labels can be used
 	groups     []tree.Expr
 	rollup     bool
+	random     bool // it calls RAND or UUID
 	aggregates []*tree.Reduction
 	windows    []*tree.Reduction
 }
@@ -56,16 +59,16 @@ func (l *lowerer) standalone(e sql.Expression) tree.Expr {
 func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node) tree.Node {
 	scalar := l.scalar
 	l.scalar = false
-	source := l.relation(from)
-	node := source
-	s := &selection{lowerer: l, resolved: seal, clauses: seal.syntax.(*ast.Select), from: node.Columns()}
+	node := l.relation(from)
+	s := &selection{lowerer: l, resolved: seal, clauses: seal.syntax.(*ast.Select), source: node, from: node.Columns()}
 	round := l.nextRound(node)
 	if s.clauses.Where != nil {
 		condition := s.filter(s.clauses.Where.Expr)
 		l.addBounds(node, condition)
 		node = &tree.Filter{Input: node, Condition: condition}
 	}
-	s.selectList(list, source)
+	s.selectList(list)
+	s.listed = true
 	if round != nil {
 		s.items = append(s.items, item{value: round})
 	}
@@ -93,7 +96,7 @@ func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node
 	return node
 }
 
-func (s *selection) selectList(list []sql.Expression, source tree.Node) {
+func (s *selection) selectList(list []sql.Expression) {
 	s.in = inSelect
 	for len(list) > 0 {
 		if alias, ok := list[0].(*expression.Alias); ok {
@@ -112,7 +115,7 @@ func (s *selection) selectList(list []sql.Expression, source tree.Node) {
 		if len(fields) == 0 {
 			funcs.Refuse("%T in a select list", list[0])
 		}
-		for _, column := range s.stars(fields, source) {
+		for _, column := range s.stars(fields) {
 			s.items = append(s.items, item{column.Name, s.read(column)})
 		}
 	}
@@ -145,16 +148,22 @@ func (s *selection) labelled(label string) tree.Expr {
 	return found
 }
 
-// columnOrItem resolves a name that is also a label. A column of the tables wins; in HAVING, only one that is grouped by.
+// columnOrItem resolves a name that is also a label, or is merged by USING.
+// A column of the tables wins; in HAVING, only one that is grouped by.
 func (s *selection) columnOrItem(name string) tree.Expr {
-	columns := slices.DeleteFunc(slices.Clone(s.from), func(column *tree.Column) bool {
+	columns := slices.DeleteFunc(s.allColumns(s.source), func(column *tree.Column) bool {
 		return !strings.EqualFold(column.Name, name) || s.in == inHaving && !slices.Contains(s.groups, tree.Expr(column))
 	})
 	if len(columns) == 1 {
 		return s.read(columns[0])
 	}
-	value := s.labelled(name)
-	if value == nil {
+	var value tree.Expr
+	if s.listed {
+		value = s.labelled(name)
+	}
+	if value == nil && len(columns) > 1 {
+		funcs.Ambiguous.Fail("Column '%s' is ambiguous", name)
+	} else if value == nil {
 		funcs.UnknownColumn.Fail("Unknown column '%s'", name)
 	}
 	s.checkPlacement(value)

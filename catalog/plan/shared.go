@@ -5,6 +5,7 @@ import (
 
 	"github.com/dolthub/go-mysql-server/sql"
 
+	"tarn/catalog/plan/funcs"
 	"tarn/catalog/plan/tree"
 )
 
@@ -44,21 +45,11 @@ func (l *lowerer) reading(source tree.Node) tree.Node {
 func isMergeable(node tree.Node) bool {
 	switch n := node.(type) {
 	case *tree.Project:
-		return isMergeable(n.Input) && !slices.ContainsFunc(n.Outputs, func(d tree.Definition) bool { return isRandom(d.Value) })
+		return isMergeable(n.Input) && !slices.ContainsFunc(n.Outputs, func(d tree.Definition) bool { return funcs.IsRandom(d.Value) })
 	case *tree.Filter:
-		return isMergeable(n.Input) && !isRandom(n.Condition)
+		return isMergeable(n.Input) && !funcs.IsRandom(n.Condition)
 	case *tree.Scan, *tree.Join, *tree.Shared:
 		return true
 	}
 	return false
-}
-
-func isRandom(e tree.Expr) bool {
-	random := false
-	tree.Replace(e, func(e tree.Expr) tree.Expr {
-		call, ok := e.(*tree.Call)
-		random = random || ok && (call.Name == "random" || call.Name == "uuid")
-		return nil
-	})
-	return random
 }

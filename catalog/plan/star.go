@@ -17,7 +17,7 @@ func isStar(item ast.SelectExpr) bool {
 
 // stars returns the columns of the next run of stars in the select list, which the binder expanded to fields.
 // Where there is a USING join, the binder may have repeated, dropped or misplaced some.
-func (s *selection) stars(fields []*expression.GetField, source tree.Node) []*tree.Column {
+func (s *selection) stars(fields []*expression.GetField) []*tree.Column {
 	var bound, correct []*tree.Column
 	byTable := map[string][]*tree.Column{}
 	for _, field := range fields {
@@ -31,7 +31,7 @@ func (s *selection) stars(fields []*expression.GetField, source tree.Node) []*tr
 	for s.nextStar += slices.IndexFunc(written[s.nextStar:], isStar); s.nextStar < len(written) && isStar(written[s.nextStar]); s.nextStar++ {
 		table := written[s.nextStar].(*ast.StarExpr).TableName.Name
 		if table.IsEmpty() {
-			correct = append(correct, s.allColumns(source)...)
+			correct = append(correct, s.allColumns(s.source)...)
 			continue
 		}
 		correct = append(correct, slices.DeleteFunc(slices.Clone(s.from), func(column *tree.Column) bool {

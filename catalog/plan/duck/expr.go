@@ -22,10 +22,10 @@ func (p *printer) expr(e tree.Expr) string {
 		return literal(e)
 	case *tree.Subquery:
 		input := "(" + p.statement(e.Input) + ")"
-		switch {
-		case e.Kind == tree.Exists:
+		switch e.Kind {
+		case tree.Exists:
 			return "(EXISTS " + input + ")"
-		case e.Kind == tree.Any:
+		case tree.Any:
 			return "(" + p.expr(e.Left) + " " + e.Compare + " ANY " + input + ")"
 		}
 		return input

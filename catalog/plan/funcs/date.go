@@ -186,7 +186,7 @@ func (e *Env) AddInterval(x, amount tree.Expr, unit string, sign int64) tree.Exp
 	switch {
 	case !t.Kind.IsTemporal():
 		text, _ := e.temporalText(x, tree.Datetime)
-		return goCall("add_to_text", textType, text, count, size, Constant(interval.wholeDays), e.zoneName())
+		return goCall("add_to_text", datedType, text, count, size, Constant(interval.wholeDays), e.zoneName())
 	case t.Kind == tree.Time && !interval.wholeDays:
 		sum := e.Arithmetic("+", micros(x), e.Arithmetic("*", count, size))
 		return when(e.Compare("<=", e.Function("abs", sum), Constant(scalar.MaxTime)), retype(sum, tree.TemporalOf(tree.Time, fraction)))

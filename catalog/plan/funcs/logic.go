@@ -102,10 +102,11 @@ func (e *Env) extreme(name string, args []tree.Expr) tree.Expr {
 	}
 	compared := t
 	if t.Kind == tree.Text && slices.ContainsFunc(args, func(x tree.Expr) bool { return x.Type().Kind.HasDate() }) {
+		t = datedType
 		// Text beside a date is compared as a date, and the winner is shown in the date's form.
 		compared = Common(slices.DeleteFunc(slices.Clone(args), func(x tree.Expr) bool { return !x.Type().Kind.HasDate() })...)
-		if compared.Kind == tree.Instant {
-			compared.Kind = tree.Datetime
+		if compared.Kind != tree.Date {
+			compared = Common(mapped(args, e.Datetime)...)
 		}
 	}
 	args = mapped(args, func(x tree.Expr) tree.Expr { return e.Convert(x, compared) })

@@ -80,7 +80,7 @@ func toWhole(name string, x tree.Expr) tree.Expr {
 	switch t := x.Type(); {
 	case t.Kind == tree.Double:
 		return call(name, t, x)
-	case t.Held() == 0:
+	case t.Kind == tree.Int || t.Unsigned:
 		return x
 	case t.Whole+1 < tree.IntDigits:
 		return call(name, tree.IntOf(t.Whole+1), x)
@@ -113,6 +113,8 @@ func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
 		result := tree.DecimalOf(t.Whole+1, max(0, min(places, t.Scale)), 0)
 		if t.Kind == tree.Int {
 			result = tree.IntOf(t.Whole + 1)
+		} else if t.Unsigned {
+			result = t
 		}
 		if exact == "round_exact" && places >= 0 && t.Kind == tree.Decimal {
 			return cast(x, result)

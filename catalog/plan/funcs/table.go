@@ -44,6 +44,7 @@ var (
 	intType      = tree.Of(tree.Int)
 	doubleType   = tree.Of(tree.Double)
 	textType     = tree.Of(tree.Text)
+	datedType    = tree.Type{Kind: tree.Text, Dated: true}
 	binaryType   = tree.Of(tree.Binary)
 	jsonType     = tree.Of(tree.JSON)
 	dateType     = tree.Of(tree.Date)
@@ -136,7 +137,7 @@ func (e *Env) argument(function string, letter byte, arg tree.Expr) tree.Expr {
 		if letter == 'e' && t.Collation == tree.Folded {
 			Refuse("%s under a case-insensitive collation", strings.ToUpper(function))
 		}
-		return e.Text(arg)
+		return retype(e.Text(arg), tree.Type{Kind: tree.Text, Collation: t.Collation})
 	case 'b':
 		return e.bytes(arg)
 	case 'i':
@@ -167,9 +168,4 @@ func (e *Env) argument(function string, letter byte, arg tree.Expr) tree.Expr {
 // call makes a call of a row that has a native form.
 func call(name string, result tree.Type, args ...tree.Expr) tree.Expr {
 	return &tree.Call{Of: result, Name: name, Args: args}
-}
-
-// Names returns the functions that SQL can call, aggregates and window functions aside.
-func Names() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(table)), func(name string) bool { return table[name].params == "" })
 }

@@ -71,6 +71,8 @@ type Type struct {
 	Guard int
 	// Unsigned marks BIGINT UNSIGNED, which is held as a decimal.
 	Unsigned bool
+	// Dated marks text that a date function made. Where a number or a time is wanted, it is a date again.
+	Dated bool
 	// Hex marks a literal such as 0x1F, which is bytes, or a number where one is wanted.
 	Hex       bool
 	Collation Collation
