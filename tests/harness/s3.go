@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -34,7 +35,7 @@ type S3 struct {
 const s3Identities = `{"identities": [{"name": "tests", "credentials": [{"accessKey": %q, "secretKey": %q}],
 	"actions": ["Admin", "Read", "List", "Tagging", "Write"]}]}`
 
-// StartS3 starts the server and creates Bucket. Writes in its first 15 seconds may wait for its volumes.
+// StartS3 starts the server and creates Bucket.
 func StartS3(t T) *S3 {
 	t.Helper()
 	dir := t.TempDir()
@@ -62,6 +63,10 @@ func StartS3(t T) *S3 {
 	server.Await(t, "the bucket", func() error {
 		_, err := s.client.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: aws.String(Bucket)})
 		return err
+	})
+	// The master makes no volumes in its first 15 seconds, and writes that wait for one can fail.
+	server.Await(t, "volumes", func() error {
+		return request(http.MethodGet, "http://"+loopback(ports[2])+"/vol/grow?count=4&collection="+Bucket, nil, io.Discard)
 	})
 	return s
 }
