@@ -32,12 +32,15 @@ func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, e
 	}
 	for i, output := range final.Outputs {
 		value := l.Output(output.Value)
+		if settings.Stored {
+			value = l.Stored(output.Value)
+		}
 		query.Columns = append(query.Columns, l.describe(output))
 		query.Columns[i].Vector = value.Type().Storage()
 		final.Outputs[i] = tree.Definition{Column: l.newColumn(value.Type(), output.Column.Name), Value: value}
 	}
 	query.Root = final
-	if limit := l.session.number("sql_select_limit"); limit < math.MaxInt32 && (!ok || !l.limited) {
+	if limit := l.session.number("sql_select_limit"); limit < math.MaxInt32 && !settings.Stored && (!ok || !l.limited) {
 		query.Root = &tree.Limit{Input: final, Count: limit}
 	}
 	for _, scan := range l.scans {

@@ -21,6 +21,9 @@ import (
 type Settings struct {
 	// Now is the time that NOW() reports.
 	Now time.Time
+	// Stored says that the rows go into a table. A TIMESTAMP then stays an instant, JSON stays
+	// as it is held, a quotient keeps its guard digits, and sql_select_limit does not apply.
+	Stored bool
 }
 
 // Scan is one reading of a table.

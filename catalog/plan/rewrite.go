@@ -25,11 +25,11 @@ const (
 const newestVersion = "80499"
 
 // Rewrite closes the gaps in the parser's grammar. It changes only the first
-// statement of text, and only if that is a query. Rewriting twice changes nothing more.
+// statement of text, and only if that reads or writes rows. Rewriting twice changes nothing more.
 func Rewrite(text string) string {
 	r := rewriter{text: text}
 	for token := range lexer.Tokens(text) {
-		if token.Is(";") || len(r.tokens) == 0 && !isOneOf(token, "select", "with", "(") {
+		if token.Is(";") || len(r.tokens) == 0 && !isOneOf(token, "select", "with", "(", "insert", "replace", "update", "delete", "load") {
 			break
 		}
 		r.tokens = append(r.tokens, token)

@@ -311,6 +311,14 @@ func (e *Env) Output(x tree.Expr) tree.Expr {
 	return x
 }
 
+// Stored is Output for a value that goes into a table, which must lose nothing on its way.
+func (e *Env) Stored(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Kind == tree.Instant || t.Kind == tree.JSON || t.Guard > 0 {
+		return call("cast", t, x)
+	}
+	return e.Output(x)
+}
+
 // Fixed returns x in the widest form of its type, and held in exactly that.
 func (e *Env) Fixed(x tree.Expr) tree.Expr {
 	x = Settle(x)

@@ -29,21 +29,21 @@ const (
 
 func temporalFunctions() []Function {
 	return []Function{
-		define("date_digits", "s>s", func(r *row) { r.AppendString(dateDigits(r.text(0))) }),
+		define("date_digits", "s>s", func(r *row) { r.AppendString(DateDigits(r.text(0))) }),
 		define("text_datetime", "ss>t", func(r *row) {
 			if m, ok := r.moment(ParseDatetime); ok {
 				r.AppendWord(m.Micros)
 			}
 		}),
 		define("text_time", "ss>i", func(r *row) {
-			if m, ok := r.moment(ParseTime); ok && m.zoned {
+			if m, ok := r.moment(ParseTime); ok && m.Zoned {
 				r.AppendWord(timeOfDay(m.Micros))
 			} else if ok {
 				r.AppendWord(m.Micros)
 			}
 		}),
-		define("datetime_text", "ti>s", func(r *row) { r.appendText(appendDatetime(r.Data, r.int(0), int(r.int(1)))) }),
-		define("time_text", "ii>s", func(r *row) { r.appendText(appendTime(r.Data, r.int(0), int(r.int(1)))) }),
+		define("datetime_text", "ti>s", func(r *row) { r.appendText(AppendDatetime(r.Data, r.int(0), int(r.int(1)))) }),
+		define("time_text", "ii>s", func(r *row) { r.appendText(AppendTime(r.Data, r.int(0), int(r.int(1)))) }),
 		define("date_format", "ts>s", dateFormat),
 		define("time_format", "is>s", timeFormat),
 		define("str_to_date", "ss>t", func(r *row) {
@@ -94,7 +94,7 @@ func civil(micros int64) time.Time { return time.UnixMicro(micros).UTC() }
 // moment parses the first argument. If that has an offset, it is moved to the zone that the last argument names.
 func (r *row) moment(parse func(string) (Moment, bool)) (Moment, bool) {
 	m, ok := parse(r.text(0))
-	if !ok || !m.zoned {
+	if !ok || !m.Zoned {
 		return m, ok
 	}
 	zone, err := compile(r, r.bytes(len(r.args)-1), ParseZone)
@@ -147,9 +147,9 @@ func addToText(r *row) {
 	case wholeDays && !m.HasTime:
 		r.appendText(civil(m.Micros).AppendFormat(r.Data, time.DateOnly))
 	case m.Micros%Second == 0:
-		r.appendText(appendDatetime(r.Data, m.Micros, 0))
+		r.appendText(AppendDatetime(r.Data, m.Micros, 0))
 	default:
-		r.appendText(appendDatetime(r.Data, m.Micros, maxFraction))
+		r.appendText(AppendDatetime(r.Data, m.Micros, maxFraction))
 	}
 }
 

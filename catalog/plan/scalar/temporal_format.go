@@ -16,11 +16,13 @@ func appendPadded(dst []byte, value, width int) []byte {
 	return strconv.AppendInt(dst, int64(value), 10)
 }
 
-func appendDatetime(dst []byte, micros int64, fraction int) []byte {
-	return appendTime(append(civil(micros).AppendFormat(dst, time.DateOnly), ' '), timeOfDay(micros), fraction)
+// AppendDatetime appends a DATETIME as MySQL shows it, with so many digits of fractional seconds.
+func AppendDatetime(dst []byte, micros int64, fraction int) []byte {
+	return AppendTime(append(civil(micros).AppendFormat(dst, time.DateOnly), ' '), timeOfDay(micros), fraction)
 }
 
-func appendTime(dst []byte, micros int64, fraction int) []byte {
+// AppendTime is AppendDatetime for a TIME.
+func AppendTime(dst []byte, micros int64, fraction int) []byte {
 	if micros < 0 {
 		dst, micros = append(dst, '-'), -micros
 	}

@@ -15,8 +15,11 @@ type Moment struct {
 	HasTime bool
 	// Fraction is how many digits of fractional seconds the text had, up to six.
 	Fraction int
-	// zoned says that the text had an offset, so that Micros is in UTC.
-	zoned bool
+	// Zoned says that the text had an offset, so that Micros is in UTC.
+	Zoned bool
+	// Rest is the text that was not read, and Clamped says that a TIME was out of range.
+	Rest    string
+	Clamped bool
 }
 
 // fields are the parts of a date and time as they were written.
@@ -99,19 +102,19 @@ func ParseDatetime(text string) (Moment, bool) {
 		f.micros, m.Fraction, rest = cutFraction(rest)
 	}
 	micros, valid := f.datetime()
-	m.Micros, m.HasTime = micros, count > 3
+	m.Micros, m.HasTime, m.Rest = micros, count > 3, rest
 	if len(rest) > 1 && skipSign(rest, 0) == 1 && isDigit(rest[1]) {
 		zone, err := ParseZone(strings.TrimRight(rest, spaces))
 		if err != nil || count < 6 {
 			return m, false
 		}
-		m.Micros, m.zoned = FromZone(m.Micros, zone), true
+		m.Micros, m.Zoned, m.Rest = FromZone(m.Micros, zone), true, ""
 	}
 	return m, ok && valid
 }
 
-// dateDigits gives a number back the leading zeros of the date that it stands for.
-func dateDigits(number string) string {
+// DateDigits gives a number back the leading zeros of the date that it stands for.
+func DateDigits(number string) string {
 	digits := skipDigits(number, 0)
 	for _, width := range []int{6, 8, 12, 14} {
 		if digits > 0 && digits <= width {
@@ -127,7 +130,7 @@ func ParseTime(text string) (Moment, bool) {
 	text = strings.TrimLeft(text, spaces)
 	if len(text) >= shortestDatetime && (strings.Contains(text, " ") || skipDigits(text, 0) >= shortestDatetime) {
 		if m, ok := ParseDatetime(text); ok && m.HasTime && !strings.Contains(text[:4], " ") {
-			if !m.zoned { // else the date is still needed to change zones
+			if !m.Zoned { // else the date is still needed to change zones
 				m.Micros = timeOfDay(m.Micros)
 			}
 			return m, true
@@ -152,8 +155,9 @@ func ParseTime(text string) (Moment, bool) {
 		}
 	}
 	m := Moment{HasTime: true}
-	f.micros, m.Fraction, _ = cutFraction(rest)
+	f.micros, m.Fraction, m.Rest = cutFraction(rest)
 	f.hour = min(f.hour, 1000)
+	m.Clamped = f.clock() > MaxTime
 	if m.Micros = min(f.clock(), MaxTime); negative {
 		m.Micros = -m.Micros
 	}
