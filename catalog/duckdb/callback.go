@@ -114,5 +114,7 @@ func tarnRowsInit(infoPointer unsafe.Pointer) {
 func tarnRowsNext(infoPointer, output unsafe.Pointer) {
 	info := mapping.FunctionInfo{Ptr: infoPointer}
 	defer reportPanic(info, mapping.FunctionSetError)
-	borrow[*rowCursor](mapping.FunctionGetInitData(info)).next(mapping.DataChunk{Ptr: output})
+	if err := borrow[*rowCursor](mapping.FunctionGetInitData(info)).next(mapping.DataChunk{Ptr: output}); err != nil {
+		mapping.FunctionSetError(info, err.Error())
+	}
 }

@@ -1,7 +1,9 @@
 package duckdb
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/duckdb/duckdb-go/v2/mapping"
@@ -9,19 +11,26 @@ import (
 	"tarn/storage/batch"
 )
 
-const rowsFunction = "tarn_rows"
+const (
+	rowsFunction = "tarn_rows"
+	// streamRows is what a stream is taken to hold: too much to skip the queue, or to be built into a hash table lightly.
+	streamRows = 10_000_000
+)
 
 // rowSet is rows in memory, as one use of the table function sees them.
 type rowSet struct {
 	scan     Scan
 	schema   *batch.Schema
 	segments []segment
+	// stream, if set, starts a pass over rows that follow the segments.
+	stream func() (next func() (*batch.Batch, error))
 }
 
 type segment struct {
 	rows    *batch.Batch
 	deleted []uint64 // nil if none
 	start   int      // the rows before it are not wanted, or have been read
+	part    int
 }
 
 // take returns the next rows that are live and within the bounds, in buffer. None means that the segment is
@@ -49,8 +58,8 @@ func (s *segment) take(bounds []Bound, buffer []uint32) []uint32 {
 }
 
 // add leaves out the rows before the first that is wanted, so a tail with none costs the statement no branch.
-func (s *rowSet) add(rows *batch.Batch, deleted []uint64) {
-	added := segment{rows: rows, deleted: deleted}
+func (s *rowSet) add(rows *batch.Batch, deleted []uint64, part int) {
+	added := segment{rows: rows, deleted: deleted, part: part}
 	var buffer [vectorRows]uint32
 	if first := added.take(s.scan.Bounds, buffer[:]); len(first) > 0 {
 		added.start = int(first[0])
@@ -60,7 +69,13 @@ func (s *rowSet) add(rows *batch.Batch, deleted []uint64) {
 
 // Rows returns a parenthesised SELECT of the scan's columns of rows, which must not change until Close.
 func (q *Query) Rows(rows *batch.Batch, scan Scan) string {
-	return scan.relation(rows.Schema, []string{q.rowSource(&rowSet{scan, rows.Schema, []segment{{rows: rows}}})})
+	return scan.relation(rows.Schema, []string{q.rowSource(&rowSet{scan: scan, schema: rows.Schema, segments: []segment{{rows: rows}}})})
+}
+
+// Stream is Rows for rows that come a batch at a time. open starts a pass, whose next
+// gives io.EOF at the end. Each batch is valid until the next call.
+func (q *Query) Stream(schema *batch.Schema, scan Scan, open func() (next func() (*batch.Batch, error))) string {
+	return scan.relation(schema, []string{q.rowSource(&rowSet{scan: scan, schema: schema, stream: open})})
 }
 
 func (q *Query) rowSource(set *rowSet) string {
@@ -76,11 +91,21 @@ func (s *rowSet) bind(info mapping.BindInfo) {
 	for _, at := range s.scan.Columns {
 		add(innerName(at), s.schema.Fields[at].Type)
 	}
-	rows := 0
-	for _, segment := range s.segments {
-		rows += segment.rows.Len() - segment.start
+	if s.scan.Address != "" {
+		add(innerAddress, batch.Of(batch.Int64))
 	}
-	mapping.BindSetCardinality(info, mapping.IdxT(rows), false)
+	mapping.BindSetCardinality(info, mapping.IdxT(s.rows()), false)
+}
+
+// rows estimates how many rows a pass gives.
+func (s *rowSet) rows() (rows int64) {
+	if s.stream != nil {
+		return streamRows
+	}
+	for _, segment := range s.segments {
+		rows += int64(segment.rows.Len() - segment.start)
+	}
+	return rows
 }
 
 // rowCursor is one pass over a rowSet.
@@ -89,6 +114,9 @@ type rowCursor struct {
 	outputs  []output
 	segments []segment // what is left
 	selected []uint32
+	more     func() (*batch.Batch, error) // nil if nothing follows the segments
+	// addresses lists the vectors that take the rows' addresses.
+	addresses []mapping.IdxT
 }
 
 // output is a column that DuckDB asked for.
@@ -104,24 +132,51 @@ func (s *rowSet) open(info mapping.InitInfo) *rowCursor {
 		if declared := mapping.InitGetColumnIndex(info, i); declared > 0 && declared <= mapping.IdxT(len(s.scan.Columns)) {
 			field := s.scan.Columns[declared-1]
 			cursor.outputs = append(cursor.outputs, output{i, field, batch.Column{Type: s.schema.Fields[field].Type}})
+		} else if s.scan.Address != "" && declared == mapping.IdxT(len(s.scan.Columns)+1) {
+			cursor.addresses = append(cursor.addresses, i)
 		}
+	}
+	if s.stream != nil {
+		cursor.more = s.stream()
 	}
 	return cursor
 }
 
 // next fills chunk with the next rows. An empty chunk ends the scan.
-func (c *rowCursor) next(chunk mapping.DataChunk) {
-	for ; len(c.segments) > 0; c.segments = c.segments[1:] {
-		current := &c.segments[0]
-		if selected := current.take(c.bounds, c.selected); len(selected) > 0 {
-			for i := range c.outputs {
-				c.outputs[i].write(chunk, current.rows, selected)
+func (c *rowCursor) next(chunk mapping.DataChunk) error {
+	for {
+		for ; len(c.segments) > 0; c.segments = c.segments[1:] {
+			if selected := c.segments[0].take(c.bounds, c.selected); len(selected) > 0 {
+				c.write(chunk, &c.segments[0], selected)
+				return nil
 			}
-			mapping.DataChunkSetSize(chunk, mapping.IdxT(len(selected)))
-			return
+		}
+		if c.more == nil {
+			mapping.DataChunkSetSize(chunk, 0)
+			return nil
+		}
+		switch rows, err := c.more(); {
+		case errors.Is(err, io.EOF):
+			c.more = nil
+		case err != nil:
+			return err
+		default:
+			c.segments = []segment{{rows: rows}}
 		}
 	}
-	mapping.DataChunkSetSize(chunk, 0)
+}
+
+func (c *rowCursor) write(chunk mapping.DataChunk, from *segment, selected []uint32) {
+	for i := range c.outputs {
+		c.outputs[i].write(chunk, from.rows, selected)
+	}
+	for _, vector := range c.addresses {
+		addresses := cells[int64](mapping.DataChunkGetVector(chunk, vector), len(selected))
+		for i, row := range selected {
+			addresses[i] = firstAddress(from.part) + int64(row)
+		}
+	}
+	mapping.DataChunkSetSize(chunk, mapping.IdxT(len(selected)))
 }
 
 func (o *output) write(chunk mapping.DataChunk, rows *batch.Batch, selected []uint32) {
