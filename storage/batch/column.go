@@ -164,30 +164,25 @@ func (c *Column) AppendRange(from *Column, start, end int) {
 
 // AppendRows copies the given cells of a column of the same type.
 func (c *Column) AppendRows(from *Column, rows []uint32) {
-	states := extend(&c.States, len(rows))
-	for i, row := range rows {
-		states[i] = from.States[row]
-	}
+	gather(extend(&c.States, len(rows)), from.States, rows)
 	if c.Type.InWords() {
-		words := extend(&c.Words, len(rows))
-		for i, row := range rows {
-			words[i] = from.Words[row]
-		}
+		gather(extend(&c.Words, len(rows)), from.Words, rows)
 		return
 	}
+	source := *from // a copy, so that the loops need not reload it after each store
 	ends, at := extend(&c.Ends, len(rows)), len(c.Data)
 	end := uint32(at)
 	for i, row := range rows {
-		end += from.Ends[row] - from.start(int(row))
+		end += source.Ends[row] - source.start(int(row))
 		ends[i] = end
 	}
 	// A short cell is copied as one fixed block, which the next cell partly overwrites. With
 	// no branch on the length, the cache misses of scattered rows overlap.
 	const block = 32
 	extend(&c.Data, int(end)-at+block)
-	data, source := c.Data, from.Data
+	data := c.Data
 	for i, row := range rows {
-		if cell := source[from.start(int(row)):]; int(ends[i])-at <= block && len(cell) >= block {
+		if cell := source.Data[source.start(int(row)):]; int(ends[i])-at <= block && len(cell) >= block {
 			to, value := (*[block]byte)(data[at:]), *(*[block]byte)(cell)
 			*to = value
 		} else {
@@ -196,6 +191,13 @@ func (c *Column) AppendRows(from *Column, rows []uint32) {
 		at = int(ends[i])
 	}
 	c.Data = data[:end]
+}
+
+func gather[T any](to, from []T, rows []uint32) {
+	to = to[:len(rows)]
+	for i, row := range rows {
+		to[i] = from[row]
+	}
 }
 
 // Reserve makes room for that many more cells, and bytes in them.

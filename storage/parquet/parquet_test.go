@@ -135,6 +135,24 @@ func TestNaNAndLongValuesLeaveAFileWithoutBounds(t *testing.T) {
 	}
 }
 
+func TestDictionaryKeepsApartValuesThatDifferOnlyInLengthOrLastByte(t *testing.T) {
+	rows := batch.New(&batch.Schema{Fields: []batch.Field{{ID: 1, Name: "b", Type: batch.Of(batch.Binary)}}})
+	for range 5 {
+		for length := range 40 {
+			rows.Columns[0].AppendBytes(make([]byte, length))
+			rows.Columns[0].AppendNull()
+			rows.Columns[0].AppendBytes(append(make([]byte, length), 0xFF))
+		}
+	}
+	stored, _ := write(t, rows)
+	file, err := parquet.Open(stored, stored.Size())
+	require.NoError(t, err)
+	got, reader := batch.New(rows.Schema), file.Read(rows.Schema, []int{0}, false)
+	defer reader.Close()
+	require.NoError(t, reader.AppendRange(got, 0, file.Rows()))
+	require.True(t, equalColumns(&rows.Columns[0], &got.Columns[0]))
+}
+
 func TestADamagedPageIsAnError(t *testing.T) {
 	rows := churnRows(5000)
 	stored, _ := write(t, rows)
