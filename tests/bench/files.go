@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"iter"
 	"os"
 
@@ -54,16 +53,4 @@ func writeParquet(t harness.T, path string, columns []column, changes iter.Seq[c
 	require.NoError(t, err)
 	require.NoError(t, file.Close())
 	return info.Size()
-}
-
-// writeJSONLines writes the message value of each change on a line of its own.
-func writeJSONLines(t harness.T, path string, e encoder, changes iter.Seq[change]) {
-	file, err := os.Create(path)
-	require.NoError(t, err)
-	out := bufio.NewWriterSize(file, 1<<20)
-	for c := range changes {
-		_, _ = out.Write(append(e.value(out.AvailableBuffer(), &c), '\n')) // Flush reports any error
-	}
-	require.NoError(t, out.Flush())
-	require.NoError(t, file.Close())
 }

@@ -31,7 +31,7 @@ func parseOptions() options {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")
 	flag.IntVar(&o.rows, "rows", 10_000_000, "rows in the table beforehand")
-	flag.IntVar(&o.events, "events", 5_000_000, "changes to time")
+	flag.IntVar(&o.events, "events", 10_000_000, "changes to time")
 	flag.DurationVar(&o.steadyFor, "steady", 30*time.Second, "how long to measure freshness")
 	parts := flag.String("parts", allParts, "what to run")
 	flag.BoolVar(&o.schemas, "schemas", false, "embed the schema in every message")
@@ -113,14 +113,14 @@ func measurePeers(t harness.T, o options, tarnRate float64, r *report) {
 		if !o.has(peer.part) {
 			continue
 		}
-		result := job.run(t, peer.part)
-		paced := result.Paced
-		if tarnRate > 0 {
-			r.atLeast("Events/s", tarnRate, peer.factor, paced.rate(), peer.name)
-		}
-		r.note("%s: %.0f events/s over %d events, in %d commits %.1f s apart.", peer.name, paced.rate(), paced.Events, paced.Commits, paced.Seconds/float64(paced.Commits))
-		if rest := result.Rest; rest.Events > 0 {
-			r.note("  With no commit interval to keep: %.0f events/s, the other %d events in one commit of %.1f s.", rest.rate(), rest.Events, rest.Seconds)
+		for _, spooled := range []bool{false, true} {
+			name := peer.name + map[bool]string{false: ", from the topic", true: ", from local files"}[spooled]
+			result := job.run(t, peer.part, spooled)
+			rate, interval, commits := result.pace()
+			if tarnRate > 0 {
+				r.atLeast("Events/s", tarnRate, peer.factor, rate, name)
+			}
+			r.note("%s: %.0f events/s in %d commits %.1f s apart, peak RSS %d MiB.", name, rate, commits, interval, result.PeakKiB>>10)
 		}
 	}
 	r.note("Spark and Hudi Streamer are not run.")

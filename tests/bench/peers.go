@@ -3,68 +3,153 @@
 package main
 
 import (
-	"bytes"
+	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"log"
+	"os"
 	"path/filepath"
 	"syscall"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"tarn/tests/harness"
 )
 
-// peerJob is the input of peers.py. Peers read the messages from local files, which spares them a Kafka client.
+// peerJob is the first line of input to peers.py, which then asks for one file of messages at a time.
 type peerJob struct {
 	Columns  []column `json:"columns"`
 	Schemas  bool     `json:"schemas"`
 	Snapshot string   `json:"snapshot"`
-	Chunks   []string `json:"chunks"`
 	Interval float64  `json:"interval"`
 	Check    string   `json:"check"`
-	answer   answer
+
+	answer        answer
+	kafka         *harness.Kafka
+	events, chunk int
 }
 
 type peerResult struct {
-	Paced  peerPhase `json:"paced"` // committing once per interval
-	Rest   peerPhase `json:"rest"`  // whatever input was then left, in one commit
-	Answer []string  `json:"answer"`
+	Commits []peerCommit `json:"commits"` // after the warm-up
+	PeakKiB int          `json:"peak_kib"`
+	Answer  []string     `json:"answer"`
 }
 
-type peerPhase struct {
+type peerCommit struct {
 	Events  int     `json:"events"`
-	Commits int     `json:"commits"`
 	Seconds float64 `json:"seconds"`
+	Full    bool    `json:"full"`
 }
 
-func (p peerPhase) rate() float64 { return float64(p.Events) / p.Seconds }
+// pace leaves out a last commit that the end of the input cut short, which would count against the peer.
+func (r peerResult) pace() (rate, interval float64, commits int) {
+	counted := r.Commits
+	if len(counted) > 1 && !counted[len(counted)-1].Full {
+		counted = counted[:len(counted)-1]
+	}
+	var events, seconds float64
+	for _, commit := range counted {
+		events, seconds = events+float64(commit.Events), seconds+commit.Seconds
+	}
+	return events / seconds, seconds / float64(len(counted)), len(counted)
+}
 
 func newPeerJob(t harness.T, o options) peerJob {
-	log.Print("writing the peers' input")
-	dir, g, e := t.TempDir(), newGenerator(o), newEncoder(o)
-	job := peerJob{Columns: e.columns, Schemas: o.schemas, Snapshot: filepath.Join(dir, "snapshot.parquet"),
-		Interval: commitInterval.Seconds(), Check: answerQuery(e.columns, "bets")}
-	writeParquet(t, job.Snapshot, e.columns, g.snapshot())
-	chunk := min(100_000, o.events/4)
-	for done := 0; done < o.events; done += chunk {
-		path := filepath.Join(dir, fmt.Sprintf("%d.jsonl", done))
-		writeJSONLines(t, path, e, g.changes(min(chunk, o.events-done)))
-		job.Chunks = append(job.Chunks, path)
+	log.Print("producing the peers' input")
+	g, e := newGenerator(o), newEncoder(o)
+	job := peerJob{
+		Columns: e.columns, Schemas: o.schemas, Snapshot: filepath.Join(t.TempDir(), "snapshot.parquet"),
+		Interval: commitInterval.Seconds(), Check: answerQuery(e.columns, "bets"),
+		kafka: harness.StartKafka(t), events: o.events, chunk: min(100_000, o.events/20),
 	}
+	writeParquet(t, job.Snapshot, e.columns, g.snapshot())
+	job.kafka.CreateTopic(t, topic, harness.Partitions)
+	newProducer(t, job.kafka, e, o.lz4).sendAll(t, g.changes(o.events))
 	job.answer = answerOf(e.columns, g.table())
 	return job
 }
 
-func (job peerJob) run(t harness.T, peer string) peerResult {
+// spool is the peers' Kafka client, and much cheaper than a Python one: it only copies the topic's
+// values into files, one to a line.
+func (job peerJob) spool(ctx context.Context, client *kgo.Client, dir string, files chan<- string) error {
+	defer close(files)
+	var lines []byte
+	for done := 0; done < job.events; {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		for record := range fetches.RecordsAll() {
+			if record.Value == nil {
+				continue // a tombstone only repeats its delete
+			}
+			lines = append(append(lines, record.Value...), '\n')
+			if done++; done%job.chunk != 0 && done != job.events {
+				continue
+			}
+			path := filepath.Join(dir, fmt.Sprintf("%d.jsonl", done))
+			if err := os.WriteFile(path, lines, 0o600); err != nil {
+				return err
+			}
+			select {
+			case files <- path:
+				lines = lines[:0]
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+// run times a peer as it reads the topic or, with spooled, files that were read from it beforehand.
+func (job peerJob) run(t harness.T, peer string, spooled bool) peerResult {
 	log.Print("running ", peer)
-	input, err := json.Marshal(job)
-	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	client := job.kafka.Client(t, kgo.ConsumeTopics(topic), kgo.FetchMaxPartitionBytes(4<<20))
+	dir, files := t.TempDir(), make(chan string, 1)
+	if spooled {
+		files = make(chan string, job.events/job.chunk+1)
+	}
 	syscall.Sync()
-	cmd := harness.Python(t, "tests/bench/peers.py", peer, t.TempDir())
-	cmd.Stdin = bytes.NewReader(input)
-	var result peerResult
-	require.NoError(t, json.Unmarshal(harness.Output(t, cmd), &result))
+	var spooling errgroup.Group
+	spooling.Go(func() error { return job.spool(ctx, client, dir, files) })
+	if spooled {
+		require.NoError(t, spooling.Wait())
+		syscall.Sync()
+	}
+	result := job.serve(t, peer, files)
+	require.NoError(t, spooling.Wait())
 	job.answer.check(t, peer, result.Answer)
+	return result
+}
+
+func (job peerJob) serve(t harness.T, peer string, files <-chan string) (result peerResult) {
+	cmd := harness.Python(t, "tests/bench/peers.py", peer, t.TempDir())
+	cmd.Stderr = os.Stderr
+	in, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	require.NoError(t, json.NewEncoder(in).Encode(job))
+	var read string
+	for lines := bufio.NewScanner(out); lines.Scan(); {
+		if lines.Text() != "more" {
+			require.NoError(t, json.Unmarshal(lines.Bytes(), &result))
+			continue
+		}
+		if read != "" {
+			require.NoError(t, os.Remove(read))
+		}
+		read = <-files
+		_, err := fmt.Fprintln(in, read)
+		require.NoError(t, err)
+	}
+	require.NoError(t, cmd.Wait())
 	return result
 }

@@ -1,19 +1,20 @@
-"""Applies the Churn changes with another engine: peers.py deltars|duckdb FOLDER < job (see peers.go).
+"""Applies the Churn changes with another engine: peers.py deltars|duckdb FOLDER (see peers.go).
 
 DuckDB parses the JSON and keeps each key's last change for both engines, on all cores.
 """
 
 import json
+import resource
 import sys
 import time
-from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Protocol, TypedDict
 
 import duckdb
 from deltalake import DeltaTable, write_deltalake
 
-PACED_COMMITS = 4
+CALIBRATING_CHUNKS = 8
 LAST_CHANGES = "SELECT * EXCLUDE (lsn) FROM staged QUALIFY row_number() OVER (PARTITION BY id ORDER BY lsn DESC) = 1"
 
 
@@ -27,7 +28,6 @@ class Job(TypedDict):
     columns: list[Column]
     schemas: bool
     snapshot: str
-    chunks: list[str]
     interval: float
     check: str
 
@@ -97,10 +97,19 @@ def parse_query(job: Job) -> str:
 
 
 @dataclass
-class Phase:
-    events: int = 0
-    commits: int = 0
-    seconds: float = 0
+class Commit:
+    events: int
+    seconds: float
+    """From the first message read until the commit is durable."""
+    apply_seconds: float
+    full: bool
+    """The interval ended it, and not the end of the input."""
+
+
+def next_chunk() -> str:
+    """Asks for the next file of messages. The answer is empty at the end."""
+    print("more", flush=True)
+    return sys.stdin.readline().strip()
 
 
 class Consumer:
@@ -108,42 +117,46 @@ class Consumer:
         self.db = db
         self.engine = engine
         self.parse = parse_query(job)
-        self.chunks = deque(job["chunks"])
-        self.last_commit_seconds = 0.0
-        db.execute(f"CREATE TEMP TABLE staged AS {self.parse} LIMIT 0", [self.chunks[0]])
+        self.chunk = next_chunk()
+        db.execute(f"CREATE TEMP TABLE staged AS {self.parse} LIMIT 0", [self.chunk])
 
-    def consume(self, commits: int, interval: float) -> Phase:
-        """Each commit takes one chunk, and as many more as leave it time to finish within the interval."""
-        phase = Phase()
-        while self.chunks and phase.commits < commits:
-            began = time.monotonic()
-            while True:
-                phase.events += self.db.execute(f"INSERT INTO staged {self.parse}", [self.chunks.popleft()]).fetchall()[0][0]
-                parsed = time.monotonic()
-                if not self.chunks or parsed - began + self.last_commit_seconds >= interval:
-                    break
-            self.engine.commit()
-            self.db.execute("CREATE OR REPLACE TEMP TABLE staged AS FROM staged LIMIT 0")
-            self.last_commit_seconds = time.monotonic() - parsed
-            phase.commits += 1
-            phase.seconds += time.monotonic() - began
-        return phase
+    def consume(self, enough: Callable[[int, int, float], bool]) -> Commit:
+        """Commits once, when the chunks, events and seconds so far are enough."""
+        began, chunks, events, full = time.monotonic(), 0, 0, False
+        while self.chunk and not full:
+            events += self.db.execute(f"INSERT INTO staged {self.parse}", [self.chunk]).fetchall()[0][0]
+            self.chunk, chunks = next_chunk(), chunks + 1
+            full = enough(chunks, events, time.monotonic() - began)
+        parsed = time.monotonic()
+        self.engine.commit()
+        self.db.execute("CREATE OR REPLACE TEMP TABLE staged AS FROM staged LIMIT 0")
+        return Commit(events, time.monotonic() - began, time.monotonic() - parsed, full)
+
+    def keep_interval(self, interval: float) -> list[Commit]:
+        """Warms up, then makes each commit as large as the line through two earlier ones says will fit the interval."""
+        self.consume(lambda *_: True)
+        small = self.consume(lambda *_: True)
+        last = self.consume(lambda chunks, *_: chunks == CALIBRATING_CHUNKS)
+        commits: list[Commit] = []
+        while self.chunk:
+            slope = max(0.0, last.apply_seconds - small.apply_seconds) / max(1, last.events - small.events)
+            last = self.consume(lambda _, events, seconds: seconds + small.apply_seconds + slope * (events - small.events) >= interval)
+            commits.append(last)
+        return commits
 
 
 def main() -> None:
     peer, folder = sys.argv[1:]
-    job: Job = json.load(sys.stdin)
+    job: Job = json.loads(sys.stdin.readline())
     db = duckdb.connect(f"{folder}/peer.duckdb", config={"preserve_insertion_order": False, "autoinstall_known_extensions": False})
     db.execute("SET enable_progress_bar = false")
     engine: Engine = DuckDBTable(db, job["snapshot"]) if peer == "duckdb" else DeltaMerge(db, job["snapshot"], f"{folder}/bets")
 
-    consumer = Consumer(db, engine, job)
-    consumer.consume(1, 0)  # warm-up
-    paced = consumer.consume(PACED_COMMITS, job["interval"])
-    rest = consumer.consume(1, float("inf"))
+    commits = Consumer(db, engine, job).keep_interval(job["interval"])
+    peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     engine.expose()
     answer = [str(value) for value in db.execute(job["check"]).fetchall()[0]]
-    json.dump({"paced": asdict(paced), "rest": asdict(rest), "answer": answer}, sys.stdout)
+    print(json.dumps({"commits": [asdict(c) for c in commits], "peak_kib": peak_kib, "answer": answer}))
 
 
 if __name__ == "__main__":
