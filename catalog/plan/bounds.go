@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/big"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"tarn/catalog/plan/funcs"
 	"tarn/catalog/plan/tree"
@@ -31,6 +33,9 @@ func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
 // rangeOf reads a comparison of a bare column with constants of its own type.
 func rangeOf(condition tree.Expr) (column *tree.Column, low, high *tree.Literal) {
 	call, ok := condition.(*tree.Call)
+	if ok && (call.Name == "like" || call.Name == "like_escaped") {
+		return prefixRange(call.Args[0], call.Args[1])
+	}
 	if !ok || !slices.Contains([]string{"=", "in", "<", "<=", ">", ">="}, call.Name) {
 		return nil, nil, nil
 	}
@@ -58,6 +63,20 @@ func rangeOf(condition tree.Expr) (column *tree.Column, low, high *tree.Literal)
 		high = slices.MaxFunc(constants, compareLiterals)
 	}
 	return column, low, high
+}
+
+// prefixRange reads a LIKE whose constant pattern starts with plain characters.
+func prefixRange(subject, pattern tree.Expr) (column *tree.Column, low, high *tree.Literal) {
+	column, _ = subject.(*tree.Column)
+	prefix, _ := funcs.ValueOf[string](pattern)
+	if at := strings.IndexAny(prefix, `%_\`); at >= 0 {
+		prefix = prefix[:at]
+	}
+	last, size := utf8.DecodeLastRuneInString(prefix)
+	if prefix == "" || !utf8.ValidRune(last+1) {
+		return nil, nil, nil
+	}
+	return column, funcs.Constant(prefix), funcs.Constant(prefix[:len(prefix)-size] + string(last+1))
 }
 
 func compareLiterals(a, b *tree.Literal) int {

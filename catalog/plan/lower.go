@@ -103,6 +103,7 @@ func newLowerer(ctx *sql.Context, settings Settings, shared map[sql.Node]bool) *
 type origin struct {
 	scan   *Scan
 	column *sql.Column
+	alias  string
 }
 
 func (l *lowerer) newColumn(t tree.Type, name string) *tree.Column {
@@ -149,6 +150,7 @@ func (l *lowerer) describe(output tree.Definition) Column {
 	column := Column{Label: output.Column.Name, Type: resultType(t), Nullable: true, Fraction: t.Scale}
 	if from, ok := l.origins[output.Column]; ok {
 		column.Database, column.Table, column.Name = from.scan.Database, from.scan.Table.Name(), from.column.Name
+		column.Alias = from.alias
 		column.Type, column.Nullable = from.column.Type, from.column.Nullable || l.addsNulls
 	}
 	return column

@@ -46,6 +46,8 @@ type Column struct {
 	Fraction int
 	// Database, Table and Name say which table column this is, if it is a plain one.
 	Database, Table, Name string
+	// Alias is the name by which the query knows that table.
+	Alias string
 }
 
 // Query is a lowered SELECT.

@@ -85,12 +85,15 @@ func (p *preparer) table(table ast.TableExpr) {
 	case *ast.JSONTableExpr:
 		t.Data = p.expression(t.Data)
 	case *ast.AliasedTableExpr:
+		p.history(t)
 		if len(t.Partitions) > 0 {
 			funcs.Refuse("PARTITION")
 		}
 		p.source(t.Expr)
+	case *ast.TableFuncExpr:
+		refuseTableFunction(t.Name)
 	default:
-		funcs.Refuse("a table function")
+		funcs.Refuse("this form of table")
 	}
 }
 

@@ -28,9 +28,9 @@ func (l *lowerer) relation(node sql.Node) tree.Node {
 		if previous, ok := n.Child.(*gms.RecursiveTable); ok {
 			return l.previous(previous, n.Name())
 		}
-		return l.relation(n.Child)
+		return l.aliased(l.relation(n.Child), n.Name())
 	case *gms.SubqueryAlias:
-		return l.derived(n)
+		return l.aliased(l.derived(n), n.Name())
 	case *gms.JoinNode:
 		return l.join(n)
 	case *gms.SetOp:
@@ -46,6 +46,17 @@ func (l *lowerer) relation(node sql.Node) tree.Node {
 	}
 	funcs.Refuse("the plan node %T", node)
 	return nil
+}
+
+// aliased records the name by which a relation's plain columns are now known.
+func (l *lowerer) aliased(node tree.Node, alias string) tree.Node {
+	for _, column := range node.Columns() {
+		if from, ok := l.origins[column]; ok {
+			from.alias = alias
+			l.origins[column] = from
+		}
+	}
+	return node
 }
 
 func (l *lowerer) derived(n *gms.SubqueryAlias) tree.Node {
@@ -138,7 +149,7 @@ func (l *lowerer) scan(table *gms.ResolvedTable) tree.Node {
 	for _, declared := range table.Schema(l.session.ctx) {
 		stored, _ := storageOf(declared.Type) // a type that is not supported is refused if the column is used
 		column := l.newColumn(typeOf(declared.Type, stored), declared.Name)
-		l.origins[column] = origin{scan, declared}
+		l.origins[column] = origin{scan, declared, table.Name()}
 		scan.Outputs = append(scan.Outputs, column)
 		if declared.PrimaryKey {
 			scan.Key = append(scan.Key, column)

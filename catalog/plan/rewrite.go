@@ -27,6 +27,7 @@ const newestVersion = "80499"
 // Rewrite closes the gaps in the parser's grammar. It changes only the first
 // statement of text, and only if that reads or writes rows. Rewriting twice changes nothing more.
 func Rewrite(text string) string {
+	text = rewriteChanges(text)
 	r := rewriter{text: text}
 	for token := range lexer.Tokens(text) {
 		if token.Is(";") || len(r.tokens) == 0 && !isOneOf(token, "select", "with", "(", "insert", "replace", "update", "delete", "load") {
