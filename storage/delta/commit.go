@@ -43,7 +43,7 @@ func prepare(base *State, c Commit, now time.Time) ([]byte, *State, error) {
 		old := base.metaData
 		if old == nil {
 			old = newMetaData(millis)
-		} else if err := checkEvolution(base.Metadata.Schema, metadata.Schema, filesStay); err != nil {
+		} else if err := checkEvolution(base.Metadata.Schema, metadata.Schema, filesStay && !c.Restores, c.Restores); err != nil {
 			return nil, nil, err
 		}
 		m, err := encodeMetadata(old, metadata, p)
@@ -78,9 +78,9 @@ func neededProtocol(p *protocol, schema *batch.Schema, added []*File, setsDomain
 		if f.Type.Kind == batch.Timestamp {
 			p = p.with(featureTimestampNTZ)
 		}
-		if PhysicalName(f) != f.Name {
-			p = p.with(featureColumnMapping)
-		}
+	}
+	if needsMapping(schema) {
+		p = p.with(featureColumnMapping)
 	}
 	if slices.ContainsFunc(added, func(f *File) bool { return f.DV != DV{} }) {
 		p = p.with(featureDeletionVectors)

@@ -28,7 +28,11 @@ func (g *ledger) last() int64 { return g.first + int64(len(g.superseded)) }
 
 // paths returns every file that a version names.
 func (s *State) paths(named func(map[string]string) []string) []string {
-	paths := slices.Clone(named(s.Domains))
+	return s.filePaths(slices.Clone(named(s.Domains)))
+}
+
+// filePaths appends the data and DV files.
+func (s *State) filePaths(paths []string) []string {
 	for _, f := range s.Files {
 		paths = append(paths, f.Path)
 		if f.DV != (DV{}) {

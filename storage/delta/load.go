@@ -99,14 +99,14 @@ func (e entries) oldest(known int64) (int64, error) {
 }
 
 // againIfTrimmed repeats a read of the log that lost a file to trimming after it had listed it.
-func againIfTrimmed(read func() (*State, error)) (s *State, err error) {
+func againIfTrimmed[T any](read func() (T, error)) (s T, err error) {
 	for range 3 {
 		if s, err = read(); !errors.Is(err, blob.ErrNotFound) {
 			break
 		}
 	}
 	if errors.Is(err, blob.ErrNotFound) && !errors.Is(err, errNoTable) {
-		return nil, errors.New(err.Error()) // a damaged table must not pass for an absent one
+		return s, errors.New(err.Error()) // a damaged table must not pass for an absent one
 	}
 	return s, err
 }

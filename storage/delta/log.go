@@ -2,7 +2,6 @@ package delta
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"sync"
@@ -36,6 +35,10 @@ type Log struct {
 
 	vacuuming sync.Mutex
 	ledger    *ledger // nil until Vacuum needs it, and on an idle table; needs vacuuming
+	holds     holds
+
+	naming   sync.Mutex // makes the check that a savepoint's name is free one step with taking it
+	timeline atomic.Pointer[[]Entry]
 }
 
 // Create makes a table at version 0. If there is one at root, the error wraps blob.ErrExists.
@@ -142,33 +145,3 @@ func (l *Log) checkNotOvertaken(ctx context.Context, version int64) error {
 	}
 	return err
 }
-
-// At returns an earlier version, from the log or from a savepoint. It holds no
-// file against Vacuum. For a version that is gone, the error wraps ErrGone and
-// names the nearest ones kept.
-func (l *Log) At(ctx context.Context, version int64) (*State, error) {
-	current := l.State()
-	if version == current.Version {
-		return current, nil
-	}
-	if version < 0 || version > current.Version {
-		return nil, fmt.Errorf("version %d does not exist: the newest is %d", version, current.Version)
-	}
-	return againIfTrimmed(func() (*State, error) {
-		entries, err := l.listLog(ctx, 0)
-		if err != nil {
-			return nil, err
-		}
-		oldest, err := entries.oldest(current.Version)
-		if err != nil {
-			return nil, err
-		}
-		if version >= oldest {
-			return l.load(ctx, emptyState(), entries, version)
-		}
-		return l.atSavepoint(ctx, version, oldest)
-	})
-}
-
-// ErrGone means that a version has passed out of retention.
-var ErrGone = errors.New("no longer kept")

@@ -21,6 +21,7 @@ const formatVersion = 1
 const (
 	configFormatVersion   = "tarn.formatVersion"
 	configKey             = "tarn.key"
+	configDroppedID       = "tarn.droppedId"
 	configPropertyPrefix  = "tarn.property."
 	configMappingMode     = "delta.columnMapping.mode"
 	configMaxColumnID     = "delta.columnMapping.maxColumnId"
@@ -64,11 +65,10 @@ func encodeMetadata(old *metaData, m Metadata, p *protocol) (*metaData, error) {
 	}
 	mapped := p.has(featureColumnMapping)
 	if mapped {
-		var highest int32
-		for _, f := range m.Schema.Fields {
-			highest = max(highest, f.ID)
-		}
-		config[configMappingMode], config[configMaxColumnID] = "name", strconv.Itoa(int(highest))
+		config[configMappingMode], config[configMaxColumnID] = "name", strconv.Itoa(int(m.Schema.HighestID()))
+	}
+	if m.Schema.DroppedID > 0 {
+		config[configDroppedID] = strconv.Itoa(int(m.Schema.DroppedID))
 	}
 	var err error
 	next.SchemaString, err = encodeSchema(m.Schema, mapped)
@@ -100,6 +100,11 @@ func decodeMetadata(p *protocol, m *metaData) (Metadata, error) {
 		return Metadata{}, err
 	}
 	decoded := Metadata{Schema: &batch.Schema{Fields: fields}, Properties: map[string]string{}}
+	if text, ok := m.Configuration[configDroppedID]; ok {
+		if err := json.Unmarshal([]byte(text), &decoded.Schema.DroppedID); err != nil {
+			return Metadata{}, fmt.Errorf("%s is damaged: %w", configDroppedID, err)
+		}
+	}
 	var key []int32
 	if err := json.Unmarshal([]byte(m.Configuration[configKey]), &key); err != nil {
 		return Metadata{}, fmt.Errorf("%s is damaged: %w", configKey, err)

@@ -4,24 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"tarn/storage/batch"
 )
-
-const mappedPrefix = "col-"
-
-// PhysicalName returns a column's name in data files: its own, unless Delta
-// forbids that name there or it could be taken for another column's stand-in.
-func PhysicalName(f batch.Field) string {
-	digits, prefixed := strings.CutPrefix(strings.ToLower(f.Name), mappedPrefix)
-	if strings.ContainsAny(f.Name, " ,;{}()=\n\t") || (prefixed && strings.Trim(digits, "0123456789") == "") {
-		return mappedPrefix + strconv.Itoa(int(f.ID))
-	}
-	return f.Name
-}
 
 type structType struct {
 	Type   string        `json:"type"`
@@ -39,6 +26,8 @@ type fieldMetadata struct {
 	ID           int32  `json:"tarn.id"`
 	Type         string `json:"tarn.type,omitempty"`
 	Declared     string `json:"tarn.declared,omitempty"`
+	Default      string `json:"tarn.default,omitempty"`
+	Comment      string `json:"comment,omitempty"`
 	Invariants   string `json:"delta.invariants,omitempty"`
 	MappingID    int32  `json:"delta.columnMapping.id,omitempty"`
 	PhysicalName string `json:"delta.columnMapping.physicalName,omitempty"`
@@ -70,11 +59,11 @@ func encodeSchema(schema *batch.Schema, mapped bool) (string, error) {
 	}
 	encoded := structType{Type: "struct"}
 	for _, f := range schema.Fields {
-		if !utf8.ValidString(f.Name) || !utf8.ValidString(f.Declared) {
-			return "", fmt.Errorf("the name or declared type of column %q is not valid UTF-8", f.Name)
+		if !utf8.ValidString(f.Name) || !utf8.ValidString(f.Declared) || !utf8.ValidString(f.Default) || !utf8.ValidString(f.Comment) {
+			return "", fmt.Errorf("the name, declared type, default or comment of column %q is not valid UTF-8", f.Name)
 		}
 		name, exact := deltaType(f.Type)
-		meta := fieldMetadata{ID: f.ID, Declared: f.Declared}
+		meta := fieldMetadata{ID: f.ID, Declared: f.Declared, Default: f.Default, Comment: f.Comment}
 		if !exact {
 			meta.Type = f.Type.String()
 		}
@@ -101,23 +90,24 @@ func decodeFields(text string, mapped bool) ([]batch.Field, error) {
 		return nil, fmt.Errorf("a table has at most %d columns, not %d", batch.MaxColumns, n)
 	}
 	fields := make([]batch.Field, len(encoded.Fields))
-	ids, names := map[int32]bool{}, map[string]bool{}
+	ids, names, physicalNames := map[int32]bool{}, map[string]bool{}, map[string]bool{}
 	for i, e := range encoded.Fields {
 		f, err := e.decode(mapped)
-		folded := strings.ToLower(f.Name)
-		if err == nil && (ids[f.ID] || names[folded]) {
+		folded, physical := strings.ToLower(f.Name), strings.ToLower(PhysicalName(f))
+		if err == nil && (ids[f.ID] || names[folded] || physicalNames[physical]) {
 			err = errors.New("another column has the same name or field id")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", e.Name, err)
 		}
-		fields[i], ids[f.ID], names[folded] = f, true, true
+		fields[i], ids[f.ID], names[folded], physicalNames[physical] = f, true, true, true
 	}
 	return fields, nil
 }
 
 func (e structField) decode(mapped bool) (f batch.Field, err error) {
-	f = batch.Field{ID: e.Metadata.ID, Name: e.Name, NotNull: !e.Nullable, Declared: e.Metadata.Declared}
+	meta := e.Metadata
+	f = batch.Field{ID: meta.ID, Name: e.Name, NotNull: !e.Nullable, Declared: meta.Declared, Default: meta.Default, Comment: meta.Comment}
 	physical := e.Name
 	if mapped {
 		physical = e.Metadata.PhysicalName
@@ -129,11 +119,11 @@ func (e structField) decode(mapped bool) (f batch.Field, err error) {
 		return f, errors.New("it has no field id")
 	case e.Metadata.Invariants != "":
 		return f, errors.New("delta.invariants is not supported")
-	case physical != PhysicalName(f):
+	case physical == "" || physical != usualName(f.ID, physical):
 		return f, fmt.Errorf("the physical name %q is not supported", physical)
 	}
 	f.Type, err = e.logicalType()
-	return f, err
+	return WithPhysicalName(f, physical), err
 }
 
 func (e structField) logicalType() (batch.Type, error) {
@@ -151,8 +141,8 @@ func (e structField) logicalType() (batch.Type, error) {
 }
 
 // checkEvolution refuses a change of schema that would misread the data files
-// that stay, if any do.
-func checkEvolution(from, to *batch.Schema, filesStay bool) error {
+// that stay, if any do. Only a restore may bring back a field that was dropped.
+func checkEvolution(from, to *batch.Schema, filesStay, restores bool) error {
 	before := make(map[int32]batch.Field, len(from.Fields))
 	for _, f := range from.Fields {
 		before[f.ID] = f
@@ -163,16 +153,23 @@ func checkEvolution(from, to *batch.Schema, filesStay bool) error {
 		oldType, _ := deltaType(old.Type)
 		newType, _ := deltaType(f.Type)
 		switch {
-		case existed && old.Name != f.Name:
-			return fmt.Errorf("renaming column %q is not supported", old.Name)
+		case existed && PhysicalName(old) != PhysicalName(f):
+			return fmt.Errorf("renaming column %q must keep its name in data files", old.Name)
+		case !existed && !restores && f.ID > 0 && f.ID <= from.DroppedID:
+			return fmt.Errorf("column %q takes field id %d, which may have been another's", f.Name, f.ID)
 		case filesStay && old.Type.Kind != batch.Unknown && (oldType != newType || !old.Type.WidensTo(f.Type)):
 			return fmt.Errorf("column %q changes from %s to %s, so every data file must be rewritten", f.Name, old.Type, f.Type)
-		case filesStay && f.NotNull && old.Type.Kind == batch.Unknown && !old.NotNull:
-			return fmt.Errorf("column %q cannot be NOT NULL: the table's files do not have it", f.Name)
+		case filesStay && f.NotNull && !old.NotNull:
+			return fmt.Errorf("column %q cannot be NOT NULL: the table's files may lack it or hold NULL in it", f.Name)
 		}
 	}
 	for _, old := range before {
-		return fmt.Errorf("dropping column %q is not supported", old.Name)
+		if old.ID > to.DroppedID {
+			return fmt.Errorf("dropping column %q must retire its field id", old.Name)
+		}
+	}
+	if to.DroppedID < from.DroppedID {
+		return fmt.Errorf("field id %d must stay retired", from.DroppedID)
 	}
 	return nil
 }

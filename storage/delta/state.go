@@ -62,6 +62,8 @@ type Commit struct {
 	DataChange bool
 	// Metadata is nil when it is unchanged.
 	Metadata *Metadata
+	// Restores says that the schema and the files after the commit are together those of an earlier version.
+	Restores bool
 	// To give a file a new DV, remove the old File and add a copy that has the DV.
 	Add, Remove []*File
 	// Domains sets domain metadata. An empty value removes its domain.

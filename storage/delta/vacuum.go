@@ -2,6 +2,7 @@ package delta
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -61,6 +62,8 @@ type Vacuumed struct {
 func (l *Log) Vacuum(ctx context.Context, v Vacuum) (Vacuumed, error) {
 	l.vacuuming.Lock()
 	defer l.vacuuming.Unlock()
+	l.holds.setVacuuming(true)
+	defer l.holds.setVacuuming(false)
 	run := &vacuumRun{Vacuum: v, log: l, now: l.now()}
 	run.Retention = max(v.Retention, v.Grace)
 	for _, step := range []func(context.Context) error{run.survey, run.keepSavepoints, run.trimLog, run.deleteFiles} {
@@ -142,23 +145,26 @@ func (r *vacuumRun) survey(ctx context.Context) (err error) {
 	for r.floor < known && !r.within(r.life(r.floor)) {
 		r.floor++
 	}
+	r.floor = l.holds.raiseFloor(r.ledger.first, r.floor)
 	return nil
 }
 
 // keepSavepoints saves, of the versions about to leave the log while within
-// retention, the first that was superseded on each UTC day. It drops expired savepoints.
+// retention, the first that was superseded on each UTC day. It drops expired daily savepoints.
 func (r *vacuumRun) keepSavepoints(ctx context.Context) error {
 	saved, days := map[savepoint][]string{}, map[int64]bool{}
 	var expired []string
 	for _, s := range savepointsIn(r.objects) {
-		if !r.within(r.Retention, time.UnixMilli(s.superseded)) {
+		if s.name == "" && !r.within(r.Retention, time.UnixMilli(s.superseded)) {
 			expired = append(expired, s.path())
 			continue
 		}
 		paths, known := r.ledger.saved[s]
 		if !known {
 			state, err := r.log.readSavepoint(ctx, s)
-			if err != nil {
+			if s.name != "" && errors.Is(err, blob.ErrNotFound) {
+				continue // it has just been dropped
+			} else if err != nil {
 				return err
 			}
 			paths = state.paths(r.named)
@@ -167,7 +173,7 @@ func (r *vacuumRun) keepSavepoints(ctx context.Context) error {
 	}
 	for version := r.ledger.first; version < r.floor; version++ {
 		_, superseded := r.life(version)
-		s := savepoint{version, superseded.UnixMilli()}
+		s := savepoint{version: version, superseded: superseded.UnixMilli()}
 		if days[s.day()] || !r.within(r.Retention, superseded) {
 			continue
 		}
@@ -224,7 +230,7 @@ func (r *vacuumRun) deleteFiles(ctx context.Context) error {
 			named[path] = true
 		}
 	}
-	for _, path := range r.held {
+	for _, path := range slices.Concat(r.held, r.log.holds.paths()) {
 		held[path] = true
 	}
 	var garbage []string
@@ -257,7 +263,9 @@ func (r *vacuumRun) delete(ctx context.Context, paths []string) error {
 // finish works out when more will expire, and frees the memory of an idle table.
 func (r *vacuumRun) finish() {
 	for s := range r.ledger.saved {
-		r.dueBy(time.UnixMilli(s.superseded).UTC().Add(r.Retention))
+		if s.name == "" {
+			r.dueBy(time.UnixMilli(s.superseded).UTC().Add(r.Retention))
+		}
 	}
 	idle := !r.within(idleAfter, r.newest.Time)
 	if r.floor < r.newest.Version {
@@ -276,6 +284,7 @@ func (r *vacuumRun) finish() {
 	}
 	if idle || r.floor == r.newest.Version {
 		r.log.ledger = nil
+		r.log.timeline.Store(nil)
 	}
 	if s := r.log.State(); idle && len(s.tombstones) > 0 {
 		lean := *s

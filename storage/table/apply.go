@@ -25,6 +25,9 @@ type Change struct {
 	MovedFrom map[int][]byte
 	// Unless, if set, skips the rows whose keys have changed since the watch began.
 	Unless *Watch
+	// Taken, if set, decides for an upsert whose key has a live row whether it replaces that row.
+	// It runs under the table's lock, and its error fails Apply.
+	Taken func(row int) (replace bool, err error)
 	// Refused describes a row that the table cannot apply. If it is nil or fails, Apply fails.
 	Refused func(row int, cause string) (Reject, error)
 	// Rejects are the caller's own, in the order of their Row.
@@ -34,8 +37,12 @@ type Change struct {
 }
 
 // Apply makes a change, whole. It is seen after Publish and durable after Commit.
-// It may wait while a full buffer is staged.
-func (w *Writer) Apply(ctx context.Context, change Change) (err error) {
+// It may wait while a full buffer is staged, and for a Hold to end.
+func (w *Writer) Apply(ctx context.Context, change Change) error {
+	return w.unheld(ctx, func() error { return w.apply(ctx, change) })
+}
+
+func (w *Writer) apply(ctx context.Context, change Change) (err error) {
 	w.table.mu.Lock()
 	defer w.table.mu.Unlock()
 	defer func() {

@@ -12,12 +12,19 @@ import (
 // waiting for its interval. It bounds what is replayed after a crash.
 const CommitBytes = 256 << 20
 
+// StreamingOperation is how the log names a commit of a source's changes.
+const StreamingOperation = "STREAMING UPDATE"
+
 // Commit publishes and commits all changes applied so far. Apply may go on meanwhile.
 //
 // Rows, rejects and the checkpoint are cut under the lock that Apply holds, so they agree.
 // Every file is durable before the one put-if-absent that names them all. A crash before that
 // put leaves only files that nothing names, and the source replays from the old checkpoint.
 func (w *Writer) Commit(ctx context.Context, operation string) error {
+	return w.unheld(ctx, func() error { return w.commit(ctx, operation) })
+}
+
+func (w *Writer) commit(ctx context.Context, operation string) error {
 	t := w.table
 	if err := t.turn.take(ctx); err != nil {
 		return w.abort(err)
@@ -52,7 +59,9 @@ func (w *Writer) seal() (*cut, error) {
 	}
 	w.stageBuffer()
 	w.sealed = w.view()
-	w.table.setLive(w.sealed)
+	if !w.table.held {
+		w.table.setLive(w.sealed)
+	}
 	w.uncommitted.Store(0)
 	return &cut{
 		domains: map[string]string{checkpointDomain: string(w.checkpoint), orderDomain: encodeDomain(w.order)},
@@ -187,12 +196,19 @@ func (w *Writer) land(committed *Snapshot, state *delta.State, adjust func()) {
 	t.committed.Store(committed)
 	if w.err == nil {
 		adjust()
-		t.setLive(t.Live().at(state, committed.runs))
 	} else {
 		t.schema.Store(committed.Schema)
+	}
+	if w.err == nil && t.Live().step >= committed.step {
+		t.setLive(t.Live().at(state, committed.runs))
+	} else {
 		t.setLive(committed)
 	}
 	t.mu.Unlock()
+	t.announceCommit()
+}
+
+func (t *Table) announceCommit() {
 	if t.env.Committed != nil {
 		t.env.Committed(t)
 	}

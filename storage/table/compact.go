@@ -108,7 +108,10 @@ func (t *Table) Compact(ctx context.Context, all bool) (done Compacted, err erro
 	}
 	defer t.compacting.give()
 	if !all {
-		_, err = t.compactOnce(ctx, dueForCompaction, &done)
+		// A statement that changes the schema ends the writer just after its commit has asked for a compaction.
+		if _, err = t.compactOnce(ctx, dueForCompaction, &done); errors.Is(err, ErrRolledBack) {
+			_, err = t.compactOnce(ctx, dueForCompaction, &done)
+		}
 		return done, err
 	}
 	// A file written here is merged again only while it is small, or deletes would keep this going.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"tarn/storage/batch"
+	"tarn/storage/delta"
 )
 
 const hiddenPrefix = "_tarn_"
@@ -15,8 +17,8 @@ const hiddenPrefix = "_tarn_"
 func firstSchema(given *batch.Schema) (*batch.Schema, error) {
 	schema := &batch.Schema{Key: slices.Clone(given.Key)}
 	for _, field := range given.Fields {
-		if at := schema.Index(field.Name); at >= 0 {
-			return nil, fmt.Errorf("columns %q and %q have the same name", schema.Fields[at].Name, field.Name)
+		if err := checkColumnName(schema, field.Name); err != nil {
+			return nil, err
 		}
 		if err := addField(schema, field); err != nil {
 			return nil, err
@@ -25,27 +27,56 @@ func firstSchema(given *batch.Schema) (*batch.Schema, error) {
 	return schema, nil
 }
 
-func addField(schema *batch.Schema, field batch.Field) error {
-	switch {
-	case field.Name == "":
+// checkColumnName reports why a schema cannot take one more column of this name.
+func checkColumnName(schema *batch.Schema, name string) error {
+	switch at := schema.Index(name); {
+	case name == "":
 		return errors.New("a column needs a name")
-	case strings.HasPrefix(strings.ToLower(field.Name), hiddenPrefix):
-		return fmt.Errorf("column %q: names that start with %s are reserved", field.Name, hiddenPrefix)
-	case len(schema.Fields) == batch.MaxColumns:
+	case strings.HasPrefix(strings.ToLower(name), hiddenPrefix):
+		return fmt.Errorf("column %q: names that start with %s are reserved", name, hiddenPrefix)
+	case at >= 0:
+		return fmt.Errorf("columns %q and %q have the same name", schema.Fields[at].Name, name)
+	}
+	return nil
+}
+
+// addField appends a field, with an id and a name in files that no other has ever had.
+func addField(schema *batch.Schema, field batch.Field) error {
+	if len(schema.Fields) == batch.MaxColumns {
 		return fmt.Errorf("a table can have at most %d columns", batch.MaxColumns)
 	}
-	field.ID = 1
-	if count := len(schema.Fields); count > 0 {
-		field.ID = schema.Fields[count-1].ID + 1
-	}
-	schema.Fields = append(schema.Fields, field)
+	field.ID = schema.HighestID() + 1
+	schema.Fields = append(schema.Fields, delta.WithUnusedPhysicalName(field, schema))
 	return nil
+}
+
+// droppedID returns the DroppedID of a schema that follows an earlier one.
+func droppedID(earlier, later *batch.Schema) int32 {
+	highest := max(earlier.DroppedID, later.DroppedID)
+	for _, field := range earlier.Fields {
+		if field.ID > highest && later.IndexOfID(field.ID) < 0 {
+			highest = field.ID
+		}
+	}
+	return highest
+}
+
+func lossyChange(field batch.Field, to batch.Type) error {
+	return fmt.Errorf("column %q cannot change from %s to %s without loss", field.Name, field.Type, to)
 }
 
 // Evolve adds the fields that the table lacks and widens those that are wider, matching by
 // name. A key can be set only while the table is empty; nil keeps it. Files of a widened
 // column are rewritten by the next commit, so readers need no type-widening feature.
-func (w *Writer) Evolve(_ context.Context, fields []batch.Field, key []string) (*batch.Schema, error) {
+func (w *Writer) Evolve(ctx context.Context, fields []batch.Field, key []string) (schema *batch.Schema, err error) {
+	err = w.unheld(ctx, func() error {
+		schema, err = w.evolve(fields, key)
+		return err
+	})
+	return schema, err
+}
+
+func (w *Writer) evolve(fields []batch.Field, key []string) (*batch.Schema, error) {
 	w.table.mu.Lock()
 	defer w.table.mu.Unlock()
 	if w.err != nil {
@@ -80,12 +111,12 @@ func (w *Writer) Evolve(_ context.Context, fields []batch.Field, key []string) (
 }
 
 func evolved(schema *batch.Schema, fields []batch.Field, key []string) (*batch.Schema, error) {
-	next := &batch.Schema{Fields: slices.Clone(schema.Fields), Key: schema.Key}
+	next := &batch.Schema{Fields: slices.Clone(schema.Fields), Key: schema.Key, DroppedID: schema.DroppedID}
 	for _, field := range fields {
 		at := next.Index(field.Name)
 		if at < 0 {
 			field.NotNull = false // earlier rows have no value
-			if err := addField(next, field); err != nil {
+			if err := cmp.Or(checkColumnName(next, field.Name), addField(next, field)); err != nil {
 				return nil, err
 			}
 			continue
@@ -95,7 +126,7 @@ func evolved(schema *batch.Schema, fields []batch.Field, key []string) (*batch.S
 		case held.Type.WidensTo(field.Type):
 			held.Type, held.Declared = field.Type, field.Declared
 		default:
-			return nil, fmt.Errorf("column %q cannot change from %s to %s without loss", held.Name, held.Type, field.Type)
+			return nil, lossyChange(*held, field.Type)
 		}
 	}
 	if key != nil {
@@ -111,13 +142,20 @@ func evolved(schema *batch.Schema, fields []batch.Field, key []string) (*batch.S
 	return next, nil
 }
 
-// widened reports whether a later schema has widened a column that files can hold.
+// widened reports whether files of an earlier schema no longer fit a later one: it has widened
+// a column that they can hold, or made NOT NULL one in which their deleted rows may hold NULL.
 func widened(earlier, later *batch.Schema) bool {
 	if earlier == later {
 		return false
 	}
 	for at, field := range earlier.Fields {
-		if field.Type.Kind != batch.Unknown && field.Type != later.Fields[at].Type {
+		if at >= len(later.Fields) || later.Fields[at].ID != field.ID {
+			if at = later.IndexOfID(field.ID); at < 0 {
+				continue
+			}
+		}
+		now := later.Fields[at]
+		if (field.Type.Kind != batch.Unknown && field.Type != now.Type) || (now.NotNull && !field.NotNull) {
 			return true
 		}
 	}

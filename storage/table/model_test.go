@@ -1,6 +1,8 @@
 package table_test
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -37,7 +39,7 @@ var keyShapes = []struct {
 
 // model is what a table should hold: a plain map, and how many open rejects each key has.
 type model struct {
-	rows    map[int][]string
+	rows    map[int][]string // cells by field id, from 1
 	rejects map[int]int
 }
 
@@ -58,6 +60,12 @@ type history struct {
 	committed int // the last checkpoint whose commit was acknowledged
 	pins      []pinned
 	beside    sync.WaitGroup
+	// initial holds, by field id, what an added column has in the rows from before it.
+	initial map[int32]string
+	alters  atomic.Int64
+
+	savepoints   []string
+	restorations []restoration
 
 	crashAt, writes atomic.Int64
 	crashed         atomic.Bool
@@ -72,7 +80,7 @@ func newHistory(t *testing.T, seed uint64, crashAt int64) *history {
 	shape := keyShapes[seed%uint64(len(keyShapes))]
 	h := &history{lake: newLake(t), random: rand.New(rand.NewPCG(seed, 0)), keyOf: shape.cells, keys: len(shape.fields)}
 	h.model = model{map[int][]string{}, map[int]int{}}
-	h.models = []model{h.model.clone()}
+	h.models, h.initial = []model{h.model.clone()}, map[int32]string{}
 	properties := []map[string]string{nil, nil, nil, {"storage": "copy_on_write"}, {"cluster_by": "count"}}[seed%5]
 	h.create(schemaOf(h.keys, append(slices.Clone(shape.fields), "count int16", "body string")...), properties)
 	h.crashAt.Store(crashAt)
@@ -114,9 +122,11 @@ func (h *history) restart() {
 	h.stop()
 	h.crashAt.Store(-1)
 	h.start()
+	maps.DeleteFunc(h.initial, func(id int32, _ string) bool { return id > h.table.Schema().HighestID() })
 	at := checkpointOf(h.table.Committed())
 	require.GreaterOrEqual(h.t, at, h.committed, "an acknowledged commit was lost")
-	h.models, h.model, h.committed = h.models[:at+1], h.models[at].clone(), at
+	h.restorations = slices.DeleteFunc(h.restorations, func(r restoration) bool { return r.version > h.table.Committed().Version })
+	h.models, h.model, h.committed = h.models[:at+1], h.modelOf(h.table.Committed()).clone(), at
 	require.NoError(h.t, h.check(h.table.Committed()))
 	require.NoError(h.t, h.checkRejects())
 }
@@ -129,8 +139,8 @@ func checkpointOf(snapshot *table.Snapshot) int {
 // check compares a snapshot with the model that its checkpoint names.
 func (h *history) check(snapshot *table.Snapshot) error {
 	want, got := [][]string{}, [][]string{}
-	for _, cells := range h.models[checkpointOf(snapshot)].rows {
-		want = append(want, padded(cells, snapshot.Schema))
+	for _, cells := range h.modelOf(snapshot).rows {
+		want = append(want, h.project(cells, snapshot.Schema))
 	}
 	for _, part := range snapshot.Parts {
 		rows, err := tabletest.Read(h.t.Context(), h.env.Files, snapshot.Schema, part)
@@ -148,8 +158,16 @@ func (h *history) check(snapshot *table.Snapshot) error {
 	return nil
 }
 
-func padded(cells []string, schema *batch.Schema) []string {
-	return append(slices.Clone(cells), slices.Repeat([]string{"NULL"}, len(schema.Fields)-len(cells))...)
+// project returns a row of the model as a schema shows it.
+func (h *history) project(row []string, schema *batch.Schema) (cells []string) {
+	for _, field := range schema.Fields {
+		if int(field.ID) <= len(row) {
+			cells = append(cells, row[field.ID-1])
+		} else {
+			cells = append(cells, cmp.Or(h.initial[field.ID], "NULL"))
+		}
+	}
+	return cells
 }
 
 func (h *history) checkRejects() error {
@@ -195,13 +213,13 @@ func (h *history) upsert(n int, cells, earlier []string) {
 		h.model.rejects[n]++
 		return
 	}
-	cells = slices.Clone(cells)
-	for at := range cells {
-		if cells[at] == unchanged {
-			cells[at] = padded(earlier, h.schema)[at]
+	row := make([]string, h.schema.HighestID())
+	for at, field := range h.schema.Fields {
+		if row[field.ID-1] = cells[at]; cells[at] == unchanged {
+			row[field.ID-1] = h.project(earlier, h.schema)[at]
 		}
 	}
-	h.model.rows[n] = cells
+	h.model.rows[n] = row
 }
 
 func (h *history) remove(n int) {
@@ -296,11 +314,46 @@ func (h *history) evolve() error {
 	return err
 }
 
+// alter renames, drops, moves or adds a column that is not in the key. evolve then reuses the names that it frees.
+func (h *history) alter() error {
+	h.alters.Add(1)
+	hold, err := h.table.Hold(h.t.Context())
+	if err != nil {
+		return err
+	}
+	h.committed = len(h.models) - 1
+	fields, fresh := fieldsOf(hold.Snapshot.Schema), fmt.Sprint("c", h.random.Uint32())
+	switch at, roll := h.keys+h.random.IntN(len(fields)-h.keys), h.random.IntN(4); {
+	case roll == 0:
+		fields[at].Name = fresh
+	case roll == 1 && len(fields) > h.keys+1 && fields[at].Name != hold.Snapshot.Properties["cluster_by"]:
+		fields = slices.Delete(fields, at, at+1)
+	case roll == 2:
+		fields[at], fields[h.keys] = fields[h.keys], fields[at]
+	default:
+		h.initial[h.schema.HighestID()+1] = "7"
+		fields = slices.Insert(fields, at, filledWith(fresh, 7))
+	}
+	err = hold.Alter(h.t.Context(), fields, nil)
+	hold.Release()
+	if err != nil {
+		return err
+	}
+	writer, err := h.table.Writer(h.t.Context())
+	if err != nil {
+		return err
+	}
+	h.writer = writer
+	return h.check(h.table.Live())
+}
+
 // alongside runs upkeep or a commit while the history goes on.
 func (h *history) alongside(run func(*table.Table, *table.Writer) error) {
-	t, w := h.table, h.writer
+	t, w, alters := h.table, h.writer, h.alters.Load()
 	h.beside.Go(func() {
-		if err := run(t, w); err != nil && !h.crashed.Load() {
+		err := run(t, w)
+		endedByAlter := errors.Is(err, table.ErrRolledBack) && h.alters.Load() != alters
+		if err != nil && !endedByAlter && !h.crashed.Load() {
 			h.t.Error(err)
 		}
 	})
@@ -310,6 +363,10 @@ func (h *history) step() (err error) {
 	ctx := h.t.Context()
 	h.schema = h.table.Schema()
 	switch roll := h.random.IntN(100); {
+	case roll < 4:
+		err = h.alter()
+	case roll < 11:
+		err = h.travel()
 	case roll < 42:
 		_, err = h.change()
 	case roll < 45:

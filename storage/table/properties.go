@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"tarn/storage/batch"
 )
@@ -17,6 +18,10 @@ const (
 	clusterByProperty     = "cluster_by"
 	storageProperty       = "storage"
 	deleteHorizonProperty = "delete_horizon"
+	// CommentProperty holds what SQL's COMMENT says of a table.
+	CommentProperty = "comment"
+
+	commentLengthMax = 2048 // as in MySQL
 
 	mergeOnRead = "merge_on_read"
 	copyOnWrite = "copy_on_write"
@@ -26,7 +31,7 @@ const (
 	DefaultRetention = 7 * day
 )
 
-// PropertyNames lists the properties that a table can have.
+// PropertyNames lists the properties that decide how a table is kept.
 var PropertyNames = []string{retentionProperty, clusterByProperty, storageProperty, deleteHorizonProperty}
 
 // ParseDuration reads a duration such as "500ms", "5m" or "7d".
@@ -58,11 +63,24 @@ func CheckProperty(name, value string) error {
 		if !strings.EqualFold(value, mergeOnRead) && !strings.EqualFold(value, copyOnWrite) {
 			return fmt.Errorf("storage is '%s' or '%s', not %q", mergeOnRead, copyOnWrite, value)
 		}
+	case CommentProperty:
+		if utf8.RuneCountInString(value) > commentLengthMax {
+			return fmt.Errorf("a table's comment can have at most %d characters", commentLengthMax)
+		}
 	case clusterByProperty:
 	default:
 		return fmt.Errorf("unknown table property %q: use %s", name, strings.Join(PropertyNames, ", "))
 	}
 	return nil
+}
+
+// CheckDefinition reports why Create would refuse a schema and properties.
+func CheckDefinition(schema *batch.Schema, properties map[string]string) error {
+	numbered, err := firstSchema(schema)
+	if err != nil {
+		return err
+	}
+	return checkProperties(numbered, properties)
 }
 
 func checkProperties(schema *batch.Schema, properties map[string]string) error {
@@ -86,20 +104,28 @@ func (w *Writer) SetProperties(properties map[string]string) error {
 	if w.err != nil {
 		return w.err
 	}
-	merged := map[string]string{}
-	maps.Copy(merged, w.properties)
-	maps.Copy(merged, properties)
-	if err := checkProperties(w.schema, merged); err != nil {
+	merged, err := changedProperties(w.schema, w.properties, properties)
+	if err != nil {
 		return err
-	}
-	if copiesOnWrite(merged) != copiesOnWrite(w.properties) {
-		return errors.New("storage can be set only when a table is created")
 	}
 	if !maps.Equal(merged, w.properties) {
 		w.properties = merged
 		w.step++
 	}
 	return nil
+}
+
+func changedProperties(schema *batch.Schema, old, changes map[string]string) (map[string]string, error) {
+	merged := map[string]string{}
+	maps.Copy(merged, old)
+	maps.Copy(merged, changes)
+	if err := checkProperties(schema, merged); err != nil {
+		return nil, err
+	}
+	if copiesOnWrite(merged) != copiesOnWrite(old) {
+		return nil, errors.New("storage can be set only when a table is created")
+	}
+	return merged, nil
 }
 
 func copiesOnWrite(properties map[string]string) bool {

@@ -33,6 +33,7 @@ type rewrite struct {
 	moves   []*move // one for each input
 	outputs []*segment
 	held    []string
+	initial initialCells
 }
 
 // move says where the rows of one input went.
@@ -94,7 +95,7 @@ func (r *rewrite) run(ctx context.Context, w *Writer, base *Snapshot) (err error
 			to[origin] = position
 			position++
 		}
-		if err := files.add(ctx, rows, order); err != nil {
+		if err := files.add(ctx, r.initial.fill(rows), order); err != nil {
 			return err
 		}
 	}
@@ -243,7 +244,10 @@ func (w *Writer) install(r *rewrite) {
 
 // rewriteUncommitted rewrites parts into files that the next commit will name.
 func (w *Writer) rewriteUncommitted(ctx context.Context, base *Snapshot, parts []Part) error {
-	r := &rewrite{inputs: parts}
+	return w.runUncommitted(ctx, base, &rewrite{inputs: parts})
+}
+
+func (w *Writer) runUncommitted(ctx context.Context, base *Snapshot, r *rewrite) error {
 	defer w.table.releaseOutputs(&r.held)
 	if err := r.run(ctx, w, base); err != nil {
 		return err

@@ -6,7 +6,7 @@
 // and copy-on-write are one operation, the rewrite, which records where each row went so
 // that deletes made meanwhile can follow it.
 //
-// Locks are taken in this order: Table.compacting, Table.turn, Table.mu, Env.mu.
+// Locks are taken in this order: Table.gate, Table.compacting, Table.turn, Table.mu, Env.mu.
 package table
 
 import (
@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"tarn/storage/batch"
 	"tarn/storage/blob"
@@ -46,12 +48,15 @@ type Table struct {
 	live, committed atomic.Pointer[Snapshot]
 	schema          atomic.Pointer[batch.Schema]
 
+	// gate keeps other changes out while a statement has a Hold.
+	gate       *semaphore.Weighted
 	compacting turn
 	// turn is held by whoever writes the log or reloads from it.
 	turn turn
 
 	mu     sync.Mutex
 	writer *Writer // nil after a rollback
+	held   bool
 
 	pins    map[*Snapshot]int
 	writing map[string]bool
@@ -98,7 +103,7 @@ func Open(ctx context.Context, env *Env, root string) (*Table, error) {
 
 func open(ctx context.Context, env *Env, root string, log *delta.Log) (*Table, error) {
 	t := &Table{
-		env: env, root: root, log: log, compacting: make(turn, 1), turn: make(turn, 1),
+		env: env, root: root, log: log, gate: semaphore.NewWeighted(wholeGate), compacting: make(turn, 1), turn: make(turn, 1),
 		pins: map[*Snapshot]int{}, writing: map[string]bool{},
 	}
 	if _, err := t.startWriter(ctx, log.State()); err != nil {

@@ -75,23 +75,32 @@ func (t *Table) currentWriter() *Writer {
 	return t.writer
 }
 
-func (t *Table) startWriter(ctx context.Context, state *delta.State) (*Writer, error) {
+// loadWriter returns a writer that stands at a version, and is not yet the table's.
+func (t *Table) loadWriter(ctx context.Context, state *delta.State) (*Writer, ledgerRuns, error) {
 	deleted, err := t.log.ReadDVs(ctx, state.Files)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	w := &Writer{table: t, schema: state.Metadata.Schema, properties: state.Metadata.Properties, ledgers: newLedgers(t)}
 	runs, err := w.restore(state.Domains)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for i, file := range state.Files {
 		if file.Stats.Rows <= 0 || file.Stats.Rows > 1<<rowBits {
-			return nil, fmt.Errorf("%s was added by another engine with no row count, or more than %d rows", file.Path, 1<<rowBits)
+			return nil, nil, fmt.Errorf("%s was added by another engine with no row count, or more than %d rows", file.Path, 1<<rowBits)
 		}
 		s := w.fileSegment(file, w.schema)
 		s.dead = deadRowsOf(viewOf(deleted[i], s.len()))
 		w.segments = append(w.segments, s)
+	}
+	return w, runs, nil
+}
+
+func (t *Table) startWriter(ctx context.Context, state *delta.State) (*Writer, error) {
+	w, runs, err := t.loadWriter(ctx, state)
+	if err != nil {
+		return nil, err
 	}
 	w.background, w.cancel = context.WithCancel(context.Background())
 	t.mu.Lock()
@@ -140,19 +149,27 @@ func (w *Writer) Checkpoint() []byte {
 // UncommittedBytes returns the size of the changes since the last commit began.
 func (w *Writer) UncommittedBytes() int64 { return w.uncommitted.Load() }
 
-// Publish makes all applied changes visible to Live and Pin.
+// Publish makes all applied changes visible to Live and Pin, unless they are a hold's.
 func (w *Writer) Publish() {
 	w.table.mu.Lock()
 	defer w.table.mu.Unlock()
-	if w.err == nil && w.table.Live().step != w.step {
+	if w.err == nil && !w.table.held && w.table.Live().step != w.step {
 		w.table.setLive(w.view())
 	}
 }
 
-// Rollback drops all that is uncommitted and ends the writer.
+// Rollback drops all that is uncommitted and ends the writer. During a hold it does
+// nothing, as all but the holder's changes are committed.
 func (w *Writer) Rollback() {
-	_ = w.abort(errors.New("on request")) // the error is for later calls
-	w.stagers.Wait()
+	w.table.mu.Lock()
+	held := w.table.held
+	if !held {
+		_ = w.abortLocked(errors.New("on request")) // the error is for later calls
+	}
+	w.table.mu.Unlock()
+	if !held {
+		w.stagers.Wait()
+	}
 }
 
 func (w *Writer) abort(cause error) error {
