@@ -11,6 +11,10 @@ import (
 // wholeGate is the weight of Table.gate. A hold takes all of it, and any other change takes one.
 const wholeGate = math.MaxInt32
 
+// ErrReplaced is the ErrRolledBack of a writer that a hold ended. Others lost nothing by it,
+// as the hold began by committing their changes.
+var ErrReplaced = fmt.Errorf("a statement ended the table's writer (%w)", ErrRolledBack)
+
 // Hold is one statement's exclusive use of a table's writer. Nobody sees its changes until its
 // Commit has landed. Compaction goes on beside it, from the last commit.
 type Hold struct {
@@ -93,5 +97,8 @@ func (w *Writer) unheld(ctx context.Context, change func() error) error {
 		}
 	}
 	defer gate.Release(1)
+	if w.replaced.Load() {
+		return ErrReplaced
+	}
 	return change()
 }

@@ -115,6 +115,7 @@ func TestAHoldThatFailsLosesOnlyItsOwnRowsAndNeverShowsThem(t *testing.T) {
 		}
 		hold.Release()
 		require.Equal(t, [][]string{{"0", "tail0"}}, l.live())
+		require.ErrorIs(t, l.writer.Commit(t.Context(), "WRITE"), table.ErrReplaced)
 	}
 	require.EqualValues(t, 1, seen.Load())
 }

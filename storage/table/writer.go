@@ -26,6 +26,8 @@ type Writer struct {
 	cancel      context.CancelFunc
 	stagers     sync.WaitGroup
 	uncommitted atomic.Int64
+	// replaced says that the writer ended during a hold.
+	replaced atomic.Bool
 
 	// The rest is guarded by Table.mu.
 	err        error
@@ -184,6 +186,7 @@ func (w *Writer) abortLocked(cause error) error {
 	}
 	t := w.table
 	w.err = fmt.Errorf("%w (%w)", cause, ErrRolledBack)
+	w.replaced.Store(t.held)
 	w.cancel()
 	w.dropCaches()
 	w.dropBuffer()
