@@ -11,8 +11,6 @@ import (
 // lazyCommitInterval is how long offsets that moved only over a source's markers stay uncommitted.
 const lazyCommitInterval = 5 * time.Minute
 
-const commitOperation = "STREAMING UPDATE"
-
 // commitWithin notes that the writer holds something to commit.
 func (f *feed) commitWithin(d time.Duration) { f.commitAt = earliest(f.commitAt, time.Now().Add(d)) }
 
@@ -31,7 +29,7 @@ func (f *feed) commitIfDue() {
 	}
 	writer := f.writer
 	f.runner.manager.commits.submit(func() {
-		err := source.Contain(func() error { return writer.Commit(f.runner.ctx, commitOperation) })
+		err := source.Contain(func() error { return writer.Commit(f.runner.ctx, table.StreamingOperation) })
 		f.post(func(in *inbox) { in.commitEnded, in.commitErr = true, err })
 	})
 }

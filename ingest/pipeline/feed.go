@@ -302,6 +302,10 @@ func (f *feed) restart(err error) {
 		f.forgetTable()
 		return
 	}
+	if errors.Is(err, table.ErrReplaced) { // by a statement, which is no fault of the feed's
+		f.retryAt = time.Now()
+		return
+	}
 	pause := min(backoffMin<<min(f.failures, 16), backoffMax)
 	f.fault, f.failures, f.retryAt = err, f.failures+1, time.Now().Add(pause+rand.N(pause/4))
 	for _, g := range f.goals {

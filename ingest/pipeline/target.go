@@ -215,7 +215,7 @@ func (f *feed) commitStart() error {
 	if err := f.save(table.Change{}); err != nil {
 		return err
 	}
-	if err := f.writer.Commit(f.runner.ctx, commitOperation); err != nil {
+	if err := f.writer.Commit(f.runner.ctx, table.StreamingOperation); err != nil {
 		return err
 	}
 	f.version = f.table.Committed().Version

@@ -107,6 +107,13 @@ func (a *applier) upsert(row int, key []byte, order batch.Order) error {
 	if a.flags[row]&lacksRequired != 0 {
 		return a.refuseNull(row, key)
 	}
+	if taken := a.change.Taken; taken != nil {
+		if _, found := a.keys.find(key); found {
+			if replace, err := taken(row); !replace {
+				return err
+			}
+		}
+	}
 	var earlier storedRow
 	if len(a.change.MovedFrom) > 0 && a.change.MovedFrom[row] != nil {
 		var err error
