@@ -28,6 +28,8 @@ type Change struct {
 	// Taken, if set, decides for an upsert whose key has a live row whether it replaces that row.
 	// It runs under the table's lock, and its error fails Apply.
 	Taken func(row int) (replace bool, err error)
+	// NewKeys promises that the rows are upserts of distinct keys that no row has, so they need no key index.
+	NewKeys bool
 	// Refused describes a row that the table cannot apply. If it is nil or fails, Apply fails.
 	Refused func(row int, cause string) (Reject, error)
 	// Rejects are the caller's own, in the order of their Row.

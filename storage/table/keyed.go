@@ -9,6 +9,13 @@ import (
 )
 
 func (a *applier) applyKeyed() error {
+	if a.change.NewKeys && len(a.watches) == 0 && a.ledgers.rejects.latest.Len() == 0 && slices.Max(a.flags) == 0 {
+		a.dropKeys() // it comes back on demand, with these keys too
+		for row := range a.flags {
+			a.accept(row)
+		}
+		return nil
+	}
 	a.rowKeys, a.replaced = newKeys(), make([]uint64, 0, a.rows.Len())
 	a.rowKeys.Reserve(a.rows.Len(), 8*a.rows.Len())
 	for row, flags := range a.flags {
