@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"tarn/tests/bench/report"
 	"tarn/tests/harness"
 )
 
@@ -60,8 +61,8 @@ func (o options) has(part string) bool { return slices.Contains(o.parts, part) }
 func main() {
 	log.SetFlags(log.Ltime)
 	o := parseOptions()
-	var r report
-	r.note("Seed %d, %d rows, %d events, %d cores.", o.seed, o.rows, o.events, runtime.NumCPU())
+	var r report.Report
+	r.Note("Seed %d, %d rows, %d events, %d cores.", o.seed, o.rows, o.events, runtime.NumCPU())
 
 	// Each stage's servers and files are gone before the next one starts.
 	var rate float64
@@ -70,7 +71,7 @@ func main() {
 	if ok && o.has("month") {
 		measureMonth(&r)
 	}
-	if err := r.print(os.Stdout); err != nil {
+	if err := r.Print(os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 	if !ok {
@@ -79,7 +80,7 @@ func main() {
 }
 
 // measureTarn returns tarn's events per second, or 0 if they were not asked for.
-func measureTarn(t harness.T, o options, r *report) float64 {
+func measureTarn(t harness.T, o options, r *report.Report) float64 {
 	if !o.has("churn") && !o.has("freshness") {
 		return 0
 	}
@@ -87,21 +88,21 @@ func measureTarn(t harness.T, o options, r *report) float64 {
 	var churn churnResult
 	if o.has("churn") {
 		churn = m.churn(t)
-		r.atLeast("Events/s", churn.rate, 1, 250_000, "the guide for two cores")
-		r.atLeast("Events per CPU-second", churn.perCPUSecond, 2.4, jsonDecodeRate(t, o), "encoding/json")
-		r.atMost("Peak RSS, MiB", float64(churn.peakRSS>>20), 1, memoryLimit>>20, "--memory")
-		r.atMost("Written to the lake, KiB", float64(churn.bytesWritten>>10), 10, float64(changedRowsSize(t, o)>>10), "the changed rows as Parquet")
+		r.AtLeast("Events/s", churn.rate, 1, 250_000, "the guide for two cores")
+		r.AtLeast("Events per CPU-second", churn.perCPUSecond, 2.4, jsonDecodeRate(t, o), "encoding/json")
+		r.AtMost("Peak RSS, MiB", float64(churn.peakRSS>>20), 1, memoryLimit>>20, "--memory")
+		r.AtMost("Written to the lake, KiB", float64(churn.bytesWritten>>10), 10, float64(changedRowsSize(t, o)>>10), "the changed rows as Parquet")
 	}
 	if o.has("freshness") {
 		fresh := m.freshness(t)
-		r.atMost("Freshness p99, ms", float64(fresh.p99.Milliseconds()), 1, 500, "the limit")
-		r.note("Freshness: p50 %d ms, with %d commits (compactions included) in %s.", fresh.p50.Milliseconds(), fresh.commits, o.steadyFor)
+		r.AtMost("Freshness p99, ms", float64(fresh.p99.Milliseconds()), 1, 500, "the limit")
+		r.Note("Freshness: p50 %d ms, with %d commits (compactions included) in %s.", fresh.p50.Milliseconds(), fresh.commits, o.steadyFor)
 	}
-	r.note("Preload: %.0f rows/s. Peak RSS with the queries included: %d MiB.", m.preloadRate, m.tarn.PeakRSS(t)>>20)
+	r.Note("Preload: %.0f rows/s. Peak RSS with the queries included: %d MiB.", m.preloadRate, m.tarn.PeakRSS(t)>>20)
 	return churn.rate
 }
 
-func measurePeers(t harness.T, o options, tarnRate float64, r *report) {
+func measurePeers(t harness.T, o options, tarnRate float64, r *report.Report) {
 	if !o.has("duckdb") && !o.has("deltars") {
 		return
 	}
@@ -118,15 +119,15 @@ func measurePeers(t harness.T, o options, tarnRate float64, r *report) {
 			result := job.run(t, peer.part, spooled)
 			rate, interval, commits := result.pace()
 			if tarnRate > 0 {
-				r.atLeast("Events/s", tarnRate, peer.factor, rate, name)
+				r.AtLeast("Events/s", tarnRate, peer.factor, rate, name)
 			}
-			r.note("%s: %.0f events/s in %d commits %.1f s apart, peak RSS %d MiB.", name, rate, commits, interval, result.PeakKiB>>10)
+			r.Note("%s: %.0f events/s in %d commits %.1f s apart, peak RSS %d MiB.", name, rate, commits, interval, result.PeakKiB>>10)
 		}
 	}
-	r.note("Spark and Hudi Streamer are not run.")
+	r.Note("Spark and Hudi Streamer are not run.")
 }
 
-func measureMonth(r *report) {
+func measureMonth(r *report.Report) {
 	const test = "TestSimulatedMonth"
 	log.Print("running ", test)
 	cmd := harness.Command("go", "test", "-tags", "gms_pure_go", "-count=1", "-v", "-run", "^"+test+"$", "./storage/table")
@@ -134,5 +135,5 @@ func measureMonth(r *report) {
 	cmd.Env = append(os.Environ(), "TARN_SOAK=1")
 	out, err := cmd.CombinedOutput()
 	log.Printf("%s", out)
-	r.add("A simulated month", "size, log and files level off; opens in 1 s", "see "+test+" above", "", err == nil && strings.Contains(string(out), "--- PASS: "+test))
+	r.Add("A simulated month", "size, log and files level off; opens in 1 s", "see "+test+" above", "", err == nil && strings.Contains(string(out), "--- PASS: "+test))
 }
