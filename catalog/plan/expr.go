@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/hex"
 	"math/big"
 	"slices"
@@ -70,6 +71,8 @@ func (s *selection) lower(e ast.Expr) tree.Expr {
 		return s.cast(s.expr(e.Expr), e.Type)
 	case *ast.ConvertUsingExpr:
 		return s.cast(s.expr(e.Expr), &ast.ConvertType{Type: "char", Charset: e.Type})
+	case *ast.CharExpr:
+		return s.cast(s.Function("char", s.exprs(argumentsOf(e.Exprs))...), &ast.ConvertType{Type: "char", Charset: cmp.Or(e.Type, "binary")})
 	case *ast.TrimExpr:
 		return s.Trim(s.expr(e.Str), s.expr(e.Pattern), e.Dir != ast.Trailing, e.Dir != ast.Leading)
 	case *ast.ExtractFuncExpr:

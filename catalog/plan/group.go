@@ -149,7 +149,7 @@ func (s *selection) aggregate(input tree.Node, having *tree.Expr, order *[]tree.
 	var regroup func(e tree.Expr, checked bool) tree.Expr
 	regroup = func(e tree.Expr, checked bool) tree.Expr {
 		return tree.Replace(e, func(e tree.Expr) tree.Expr {
-			if _, constant := e.(*tree.Literal); !constant && s.groupAt(e) >= 0 {
+			if _, constant := e.(*tree.Literal); !constant && s.groupAt(e) >= 0 || slices.Contains(s.groups, e) {
 				return values[s.groupAt(e)]
 			}
 			switch e := e.(type) {

@@ -86,9 +86,9 @@ func refuseTableFunction(name string) {
 	funcs.Refuse("the table function %s", name)
 }
 
-// rewriteChanges spells table_changes('db.t', 1, 2) as db.t AS OF table_changes(1, 2). From then
+// RewriteChanges spells table_changes('db.t', 1, 2) as db.t AS OF table_changes(1, 2). From then
 // on it is a table like any other, to views and grants too.
-func rewriteChanges(text string) string {
+func RewriteChanges(text string) string {
 	var out strings.Builder
 	var last [5]lexer.Token
 	copied := 0

@@ -35,7 +35,13 @@ func labelOf(item *ast.AliasedExpr) string {
 		return asWritten(ast.String(item.Expr))
 	}
 	quote := lostQuote(item.Expr, item.InputExpression)
-	return asWritten(quote + item.InputExpression + quote)
+	return shortened(asWritten(quote + item.InputExpression + quote))
+}
+
+// shortened cuts the text of an expression to the length of MySQL's longest label.
+func shortened(label string) string {
+	const longest = 255
+	return strings.ToValidUTF8(label[:min(len(label), longest)], "")
 }
 
 func isVariable(name *ast.ColName) bool {

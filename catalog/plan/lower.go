@@ -78,6 +78,8 @@ type lowerer struct {
 	depth      int
 	// scalar says that the SELECT to be lowered next is a scalar subquery.
 	scalar bool
+	// intoTable says that its rows go straight into a table.
+	intoTable bool
 	// limited says that the SELECT lowered last has a LIMIT.
 	limited bool
 	// addsNulls says that somewhere a column that cannot be NULL in its table may become so.
@@ -94,6 +96,7 @@ func newLowerer(ctx *sql.Context, settings Settings, shared map[sql.Node]bool) *
 		corrected: map[sql.Node]bool{},
 		stored:    map[sql.Node]tree.Node{},
 		shared:    shared,
+		intoTable: settings.Stored,
 		origins:   map[*tree.Column]origin{},
 		used:      map[*tree.Column]bool{},
 	}

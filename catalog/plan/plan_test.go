@@ -74,13 +74,14 @@ func (f fixture) print(text string) string {
 func TestBounds(t *testing.T) {
 	f := newFixture(t)
 	for text, want := range map[string]string{
-		"SELECT 1 FROM a WHERE id = 5 AND 7 > n AND flag":                         "a.id 5..5, a.n ..7",
-		"SELECT 1 FROM a WHERE id IN (9, '2', 4e0) AND flag = 1":                  "a.id 2..9, a.flag 1..1",
-		"SELECT 1 FROM a WHERE price BETWEEN 1 AND 2.5":                           "a.price 100.., a.price ..250",
-		"SELECT 1 FROM a WHERE day >= CURDATE() - INTERVAL 3 DAY":                 "a.day 7..",
-		"SELECT 1 FROM a WHERE day < '1970-01-03' AND seen > FROM_UNIXTIME(2)":    "a.day ..2, a.seen 2000000..",
-		"SELECT * FROM (SELECT n AS m, COUNT(*) FROM a GROUP BY n) t WHERE m = 1": "a.n 1..1",
-		"SELECT 1 FROM a LEFT JOIN b ON a.n = 1 AND b.n = 2 WHERE b.id = 3":       "b.n 2..2, b.id 3..3",
+		"SELECT 1 FROM a WHERE id = 5 AND 7 > n AND flag":                          "a.id 5..5, a.n ..7",
+		"SELECT 1 FROM a WHERE id IN (9, '2', 4e0) AND flag = 1":                   "a.id 2..9, a.flag 1..1",
+		"SELECT 1 FROM a WHERE price BETWEEN 1 AND 2.5":                            "a.price 100.., a.price ..250",
+		"SELECT 1 FROM a WHERE day >= CURDATE() - INTERVAL 3 DAY":                  "a.day 7..",
+		"SELECT 1 FROM a WHERE day < '1970-01-03' AND seen > FROM_UNIXTIME(2)":     "a.day ..2, a.seen 2000000..",
+		"SELECT * FROM (SELECT n AS m, COUNT(*) FROM a GROUP BY n) t WHERE m = 1":  "a.n 1..1",
+		"SELECT 1 FROM a LEFT JOIN b ON a.n = 1 AND b.n = 2 WHERE b.id = 3":        "b.n 2..2, b.id 3..3",
+		"SELECT 1 FROM a WHERE `say \"x\"` LIKE 'ab_c%' AND `say \"x\"` LIKE '%b'": `a.say "x" ab..ac`,
 
 		"SELECT 1 FROM a WHERE id = 1 OR id = 2":                                         "",
 		"SELECT 1 FROM a WHERE price > 1.005 AND n < 3000000000 AND ratio > 1":           "",
@@ -95,6 +96,8 @@ func TestBounds(t *testing.T) {
 		end := func(cell *batch.Column) string {
 			if cell == nil {
 				return ""
+			} else if !cell.Type.InWords() {
+				return string(cell.Bytes(0))
 			}
 			return fmt.Sprint(cell.Words[0])
 		}
@@ -155,6 +158,14 @@ func TestResultColumns(t *testing.T) {
 		"seen|timestamp(6)|timestamp|6|true|a.seen", "price / 3|decimal(15,6)|decimal(15,6)|6|true|.",
 		"NOW(3)|datetime(3)|timestamp|3|true|.", "~n|bigint unsigned|decimal(20,0)|0|true|.", "NULL|null|string|0|true|.",
 	}, got)
+}
+
+func TestResultColumnsKnowTheirTablesAlias(t *testing.T) {
+	var got []string
+	for _, c := range newFixture(t).lower("SELECT a.id, x.id, y.n, y.n + 1 FROM a, b x, (SELECT n FROM b z) y").Columns {
+		got = append(got, c.Alias)
+	}
+	require.Equal(t, []string{"a", "x", "y", ""}, got)
 }
 
 func TestNamedZone(t *testing.T) {

@@ -21,16 +21,21 @@ const (
 	markLiteral = "tarn_literal"
 )
 
+// unreserved has the words that MySQL takes as names, and that the parser somewhere does not.
+const unreserved = " account attribute bit_and bit_or bit_xor comment contained copy encrypted exclusive file group_concat inplace next none now off " +
+	"password plan process reload shared shutdown std stddev stddev_pop stddev_samp substr substring super transactional var_pop var_samp " +
+	"variance vector versions view yes "
+
 // newestVersion is the highest version of MySQL whose version comments are run.
 const newestVersion = "80499"
 
 // Rewrite closes the gaps in the parser's grammar. It changes only the first
 // statement of text, and only if that reads or writes rows. Rewriting twice changes nothing more.
 func Rewrite(text string) string {
-	text = rewriteChanges(text)
+	text = RewriteChanges(text)
 	r := rewriter{text: text}
 	for token := range lexer.Tokens(text) {
-		if token.Is(";") || len(r.tokens) == 0 && !isOneOf(token, "select", "with", "(", "insert", "replace", "update", "delete", "load") {
+		if token.Is(";") || len(r.tokens) == 0 && !isOneOf(token, "select", "with", "(", "insert", "replace", "update", "delete", "load", "explain", "describe", "desc") {
 			break
 		}
 		r.tokens = append(r.tokens, token)
@@ -59,6 +64,8 @@ type parenthesis struct {
 	doubled bool // its closing needs a second one
 	dropped bool // it was left out, and so must its closing be
 	values  bool // it holds VALUES ROW(...), ...
+	// undirected says that it holds the ORDER BY of WITHIN GROUP, which has had no ASC or DESC.
+	undirected bool
 }
 
 func isOneOf(token lexer.Token, texts ...string) bool { return slices.ContainsFunc(texts, token.Is) }
@@ -90,6 +97,24 @@ func (r *rewriter) enclosesOnlyQuery(i int) bool {
 			if depth--; depth == 0 {
 				return r.token(at + 1).Is(")")
 			}
+		}
+	}
+	return false
+}
+
+// holdsList reports whether the parenthesis at i has a comma directly inside it, and no query.
+func (r *rewriter) holdsList(i int) bool {
+	if len(r.open) > maxDepth || isOneOf(r.token(i+1), "select", "with") {
+		return false
+	}
+	for at, depth := i+1, 1; at < len(r.tokens) && depth > 0; at++ {
+		switch token := r.tokens[at]; {
+		case token.Is("("):
+			depth++
+		case token.Is(")"):
+			depth--
+		case token.Is(",") && depth == 1:
+			return true
 		}
 	}
 	return false
@@ -131,15 +156,31 @@ func (r *rewriter) rewriteAt(i int) {
 	case token.Is("(") && next.Is("(") && isOneOf(previous, "from", "join") && r.enclosesOnlyQuery(i):
 		r.replace(i, i, " ", "")
 		r.open = append(r.open, parenthesis{after: previous, dropped: true})
+	case token.Is(")") && next.Is("within") && r.token(i+2).Is("group") && r.token(i+4).Is("order") && in("percentile_cont", "percentile_disc"):
+		r.replace(i, i+5, ",", "")
+		inside.undirected = true
+	case isOneOf(token, "asc", "desc") && inside != nil && inside.undirected:
+		r.replace(i, i, ",", strconv.FormatBool(token.Is("desc")))
+		inside.undirected = false
+	case token.Is("interval") && next.Is("(") && r.holdsList(i+1):
+		r.replace(i, i, "`interval`", "")
 	case token.Is("("):
 		r.open = append(r.open, parenthesis{after: previous})
 	case token.Is(")") && inside != nil:
 		if inside.doubled {
 			r.replace(i, i, ")", ")")
+		} else if inside.undirected {
+			r.replace(i, i, ",", "false)")
 		} else if inside.dropped {
 			r.replace(i, i, " ", "")
 		}
 		r.open = r.open[:len(r.open)-1]
+	case token.Kind == lexer.Word && strings.Contains(unreserved, " "+strings.ToLower(token.Text)+" ") && !next.Is("(") && !previous.Is("@"):
+		if isOneOf(previous, "select", "distinct", ",") {
+			r.replace(i, i, "`"+token.Text+"`", "")
+		} else {
+			r.replace(i, i, "", "`"+token.Text+"`")
+		}
 	case previous.Is(".") && token.Kind == lexer.Word:
 	case token.Kind == lexer.String && (strings.Contains(token.Text, `\%`) || strings.Contains(token.Text, `\_`)):
 		// MySQL keeps these backslashes for LIKE, and the parser would drop them.

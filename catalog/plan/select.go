@@ -57,8 +57,8 @@ func (l *lowerer) standalone(e sql.Expression) tree.Expr {
 }
 
 func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node) tree.Node {
-	scalar := l.scalar
-	l.scalar = false
+	scalar, intoTable := l.scalar, l.intoTable
+	l.scalar, l.intoTable = false, false
 	node := l.relation(from)
 	s := &selection{lowerer: l, resolved: seal, clauses: seal.syntax.(*ast.Select), source: node, from: node.Columns()}
 	round := l.nextRound(node)
@@ -90,7 +90,7 @@ func (l *lowerer) selection(list []sql.Expression, seal *resolved, from sql.Node
 		node = &tree.Window{Input: node, Reductions: s.windows}
 	}
 	// MySQL stores the rows of such a query before it reads them again, which rounds off guard digits.
-	stored := grouped || len(s.windows) > 0 || s.clauses.QueryOpts.Distinct || s.clauses.Limit != nil || len(s.from) == 0
+	stored := grouped || len(s.windows) > 0 || s.clauses.QueryOpts.Distinct || !intoTable && (s.clauses.Limit != nil || len(s.from) == 0)
 	node = s.finish(node, order, stored && !scalar)
 	l.limited = s.clauses.Limit != nil
 	return node
@@ -204,7 +204,7 @@ func (s *selection) orderBy() []tree.SortKey {
 func (s *selection) finish(input tree.Node, order []tree.SortKey, stored bool) tree.Node {
 	project := &tree.Project{Input: input}
 	for _, item := range s.items {
-		value := item.value
+		value := funcs.Bounded(item.value)
 		if stored {
 			value = funcs.Settle(value)
 		}

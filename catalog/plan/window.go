@@ -55,7 +55,7 @@ func (s *selection) sortKeys(order ast.OrderBy, args []tree.Expr) []tree.SortKey
 	var keys []tree.SortKey
 	for _, o := range order {
 		value := s.expr(o.Expr)
-		if literal, ok := o.Expr.(*ast.SQLVal); ok && literal.Type == ast.IntVal {
+		if literal, ok := o.Expr.(*ast.SQLVal); ok && literal.Type == ast.IntVal && literal.Val[0] != '-' {
 			at, _ := strconv.Atoi(string(literal.Val))
 			if at < 1 || at > len(args) {
 				funcs.UnknownColumn.Fail("Unknown column '%s' in 'order clause'", literal.Val)

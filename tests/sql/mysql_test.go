@@ -137,7 +137,7 @@ func serveMySQLCases(t *testing.T) string {
 	})
 	address := fmt.Sprint(server.Addr())
 	db, inserts := openMySQLCases(t, address), map[string][]ast.ValTuple{}
-	for line := range strings.Lines(string(readMySQLFile(t, "schema.sql")) + string(readMySQLFile(t, "edges.sql"))) {
+	for line := range strings.Lines(string(readMySQLFile(t, "schema.sql")) + string(readMySQLFile(t, "edges.sql")) + string(readMySQLFile(t, "typed.sql"))) {
 		statement, err := ast.Parse(line)
 		require.NoError(t, err, line)
 		if insert, ok := statement.(*ast.Insert); ok {

@@ -3,6 +3,7 @@ package funcs
 import (
 	"math"
 	"math/big"
+	"slices"
 
 	"tarn/catalog/plan/tree"
 	"tarn/storage/batch"
@@ -38,7 +39,7 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 		if a.Type() == binaryType || b.Type() == binaryType {
 			Refuse("%s on binary strings", operator)
 		}
-		return call(operator, tree.UnsignedInt(), e.unsigned(a), e.unsigned(b))
+		return call(operator, tree.UnsignedInt(), e.bits(a), e.bits(b))
 	}
 	a, b = e.Number(a), e.Number(b)
 	x, y := a.Type(), b.Type()
@@ -142,3 +143,16 @@ func (e *Env) Negate(x tree.Expr) tree.Expr {
 
 // Invert flips the 64 bits of x.
 func (e *Env) Invert(x tree.Expr) tree.Expr { return e.Arithmetic("^", x, Constant(-1)) }
+
+// Bounded fails where arithmetic on doubles has overflowed. An infinity stays one, so only the last step needs it.
+func Bounded(x tree.Expr) tree.Expr {
+	if c, ok := x.(*tree.Call); ok && c.Of.Kind == tree.Double && slices.Contains([]string{"add", "subtract", "multiply", "divide"}, c.Name) {
+		return goCall("bounded", c.Of, x)
+	}
+	return x
+}
+
+// bits returns the operand of a bit operator. A decimal beyond the signed range counts as the end of that range.
+func (e *Env) bits(x tree.Expr) tree.Expr {
+	return e.unsigned(e.clampWide(x, big.NewInt(math.MaxInt64)))
+}

@@ -15,7 +15,7 @@ func (e *Env) Cast(x tree.Expr, name string, length, scale int) tree.Expr {
 	const defaultDigits, floatBits = 10, 24
 	switch name {
 	case "signed":
-		return e.Int(e.clampWide(x, big.NewInt(math.MaxInt64)))
+		return e.Int(x)
 	case "unsigned":
 		return e.unsigned(e.clampWide(x, new(big.Int).SetUint64(math.MaxUint64)))
 	case "decimal":
@@ -36,6 +36,11 @@ func (e *Env) Cast(x tree.Expr, name string, length, scale int) tree.Expr {
 	case "binary":
 		if length < 0 {
 			return e.bytes(x)
+		}
+		return goCall("pad_bytes", binaryType, e.bytes(x), Constant(length))
+	case "year":
+		if x.Type().Kind.HasDate() {
+			return e.Function("year", x)
 		}
 	case "date":
 		return e.date(x)

@@ -1,6 +1,7 @@
 package funcs
 
 import (
+	"math"
 	"math/big"
 	"strconv"
 	"time"
@@ -178,9 +179,9 @@ func (e *Env) Int(x tree.Expr) tree.Expr {
 	case t.Unsigned:
 		return call("signed_bits", intType, x)
 	case t.Kind == tree.Decimal:
-		return cast(x, tree.IntOf(t.Whole+1))
+		return cast(e.clampWide(x, big.NewInt(math.MaxInt64)), tree.IntOf(t.Whole+1))
 	}
-	return cast(x, intType)
+	return goCall("double_int", intType, x)
 }
 
 // unsigned returns x as BIGINT UNSIGNED. A negative number wraps around.

@@ -1,6 +1,7 @@
 package funcs
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -27,10 +28,15 @@ func dateRows() map[string]row {
 		"to_seconds": {params: "t", result: tree.IntOf(12), duck: "((epoch_us($1) + 62167219200000000) // 1000000)"},
 		"from_days": {params: "i", result: dateType,
 			duck: "(DATE '1970-01-01' + CAST(CASE WHEN $1 BETWEEN 366 AND 3652424 THEN $1 - 719528 END AS INTEGER))"},
-		"date":        {params: "d", build: first},
-		"date_format": {params: "ts", result: textType, inGo: "date_format"},
-		"yearweek":    {params: "t|i", defaults: []any{0}, result: tree.IntOf(6), inGo: "yearweek"},
-		"str_to_date": {params: "ss", build: (*Env).strToDate},
+		"date":            {params: "d", build: first},
+		"date_format":     {params: "ts", result: textType, inGo: "date_format"},
+		"yearweek":        {params: "t|i", defaults: []any{0}, build: func(e *Env, a []tree.Expr) tree.Expr {
+			return goCall("yearweek", tree.IntOf(6), a[0], e.weekMode(a[1]))
+		}},
+		"str_to_date":     {params: "ss", build: (*Env).strToDate},
+		"truncate_moment": {duck: "CAST(date_trunc($1, $2) AS $T)"},
+		"date_trunc":      {params: "sw", build: truncateMoment},
+		"get_format":      {params: "ss", build: (*Env).getFormat},
 		"period_diff": {params: "ii", build: func(e *Env, a []tree.Expr) tree.Expr {
 			return e.Arithmetic("-", e.periodMonths(a[0]), e.periodMonths(a[1]))
 		}},
@@ -47,7 +53,7 @@ func dateRows() map[string]row {
 			return when(e.Compare(">", a[1], Constant(0)), day)
 		}},
 		"week": {params: "t|i", build: func(e *Env, a []tree.Expr) tree.Expr {
-			return goCall("week", small, a[0], append(a, Constant(e.WeekMode))[1])
+			return goCall("week", small, a[0], e.weekMode(append(a, Constant(e.WeekMode))[1]))
 		}},
 		"now":           {params: "|a", defaults: []any{0}, build: reading(tree.Datetime, true)},
 		"curdate":       {params: "-", build: reading(tree.Date, true)},
@@ -56,6 +62,39 @@ func dateRows() map[string]row {
 		"utc_date":      {params: "-", build: reading(tree.Date, false)},
 		"utc_time":      {params: "|a", defaults: []any{0}, build: reading(tree.Time, false)},
 	}
+}
+
+// truncateMoment is DATE_TRUNC. Weeks start on Monday, and a DATE stays one.
+func truncateMoment(_ *Env, a []tree.Expr) tree.Expr {
+	unit, _ := ValueOf[string](a[0])
+	unit = strings.ToLower(unit)
+	fraction, fine := map[string]int{"millisecond": 3, "microsecond": tree.MaxFraction}[unit]
+	if sizes, _ := scalar.IntervalUnits(unit); len(sizes) != 1 && !fine {
+		WrongArguments.Fail("The unit of DATE_TRUNC must be a constant such as 'year', 'month', 'week', 'day' or 'hour'")
+	}
+	return call("truncate_moment", tree.TemporalOf(a[1].Type().Kind, fraction), Constant(unit), a[1])
+}
+
+func (e *Env) getFormat(a []tree.Expr) tree.Expr {
+	kind, _ := ValueOf[string](a[0])
+	var branches []tree.Expr
+	for _, standard := range []struct{ name, date, time, datetime string }{
+		{"USA", "%m.%d.%Y", "%h:%i:%s %p", "%Y-%m-%d %H.%i.%s"}, {"EUR", "%d.%m.%Y", "%H.%i.%s", "%Y-%m-%d %H.%i.%s"},
+		{"JIS", "%Y-%m-%d", "%H:%i:%s", "%Y-%m-%d %H:%i:%s"}, {"ISO", "%Y-%m-%d", "%H:%i:%s", "%Y-%m-%d %H:%i:%s"},
+		{"INTERNAL", "%Y%m%d", "%H%i%s", "%Y%m%d%H%i%s"},
+	} {
+		format := cmp.Or(map[string]string{"date": standard.date, "time": standard.time}[strings.ToLower(kind)], standard.datetime)
+		branches = append(branches, e.Compare("=", e.Function("upper", a[1]), Constant(standard.name)), Constant(format))
+	}
+	return e.Case(append(branches, Constant(nil))...)
+}
+
+// weekMode takes NULL for 0.
+func (e *Env) weekMode(mode tree.Expr) tree.Expr {
+	if _, constant := ValueOf[int64](mode); constant {
+		return mode
+	}
+	return e.Function("ifnull", mode, Constant(0))
 }
 
 func first(_ *Env, args []tree.Expr) tree.Expr { return args[0] }
@@ -223,8 +262,10 @@ func (e *Env) Extract(unit string, x tree.Expr) tree.Expr {
 		}
 		to = from
 	}
-	if from == "day" && !x.Type().Kind.HasDate() {
-		Refuse("EXTRACT(%s) from a value that is not a date", strings.ToUpper(unit))
+	if from == "day" && compound && !x.Type().Kind.HasDate() {
+		if x = e.temporal("EXTRACT("+strings.ToUpper(unit)+")", x); x.Type().Kind == tree.Time {
+			from = "hour"
+		}
 	}
 	var result tree.Expr
 	for _, part := range []string{"year", "quarter", "month", "week", "day", "hour", "minute", "second", "microsecond"} {

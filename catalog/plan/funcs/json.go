@@ -16,7 +16,7 @@ func jsonRows() map[string]row {
 		"json_quote":    {params: "s", inGo: "json_quote"},
 		"json_overlaps": {params: "jj", result: boolType, inGo: "json_overlaps"},
 		"json_length":   {params: "j|s", build: atPath("json_length", count, 1)},
-		"json_keys":     {params: "j|s", build: atPath("json_keys", jsonType, 1)},
+		"json_keys":     {params: "j|s", defaults: []any{"$"}, inGo: "json_keys"},
 		"json_contains": {params: "jj|s", build: atPath("json_contains", boolType, 2)},
 		"json_extract":  {params: "js*", build: (*Env).jsonExtract},
 		"json_value": {params: "js", build: func(_ *Env, a []tree.Expr) tree.Expr {
@@ -26,9 +26,20 @@ func jsonRows() map[string]row {
 		"json_contains_path": {params: "jss*", build: (*Env).jsonContainsPath},
 		"json_array":         {params: "|a*", build: (*Env).jsonArray},
 		"json_object":        {params: "|a*", build: (*Env).jsonObject},
-		"json_set":           {params: "jaa*", build: putting(true, true)},
-		"json_insert":        {params: "jaa*", build: putting(true, false)},
-		"json_replace":       {params: "jaa*", build: putting(false, true)},
+		"json_set":           {params: "jaa*", build: editing("json_put", Constant(true), Constant(true))},
+		"json_insert":        {params: "jaa*", build: editing("json_put", Constant(true), Constant(false))},
+		"json_replace":       {params: "jaa*", build: editing("json_put", Constant(false), Constant(true))},
+		"json_pretty":        {params: "j", result: textType, inGo: "json_pretty"},
+		"json_search":        {params: "jss|as*", defaults: []any{nil, "$"}, build: (*Env).jsonSearch},
+		"json_array_append":  {params: "jaa*", build: editing("json_array_append")},
+		"json_array_insert":  {params: "jaa*", build: editing("json_array_insert")},
+		"json_merge_patch":   {params: "jj*", build: (*Env).jsonPatch},
+		"json_merge_preserve": {params: "jj*", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			for _, doc := range a[1:] {
+				a[0] = goCall("json_merge_preserve", jsonType, a[0], doc)
+			}
+			return a[0]
+		}},
 		"json_remove": {params: "js*", build: func(_ *Env, a []tree.Expr) tree.Expr {
 			for _, path := range a[1:] {
 				a[0] = goCall("json_remove", jsonType, a[0], path)
@@ -119,11 +130,12 @@ func (e *Env) jsonObject(a []tree.Expr) tree.Expr {
 	return e.enclose("{}", members...)
 }
 
-func putting(insert, replace bool) func(*Env, []tree.Expr) tree.Expr {
+// editing builds a function of a document and of pairs of a path and a value.
+func editing(name string, options ...tree.Expr) func(*Env, []tree.Expr) tree.Expr {
 	return func(e *Env, a []tree.Expr) tree.Expr {
 		doc := a[0]
 		for _, pair := range pairs("json_set", a[1:]) {
-			doc = goCall("json_put", jsonType, doc, e.Text(pair[0]), e.jsonItem(pair[1]), Constant(insert), Constant(replace))
+			doc = goCall(name, jsonType, append([]tree.Expr{doc, e.Text(pair[0]), e.jsonItem(pair[1])}, options...)...)
 		}
 		return doc
 	}
@@ -163,11 +175,37 @@ func (e *Env) jsonUnquote(a []tree.Expr) tree.Expr {
 	return e.Case(e.Like(text, Constant(`"%"`), Constant("")), goCall("json_unquote", textType, text), text)
 }
 
+// jsonPatch is JSON_MERGE_PATCH. A patch that is no object replaces even NULL.
+func (e *Env) jsonPatch(a []tree.Expr) tree.Expr {
+	doc := a[0]
+	for _, patch := range a[1:] {
+		replacement := when(e.Compare("<>", e.Function("json_type", patch), Constant("OBJECT")), patch)
+		doc = e.Function("ifnull", goCall("json_merge_patch", jsonType, doc, patch), replacement)
+	}
+	return doc
+}
+
+func (e *Env) jsonSearch(a []tree.Expr) tree.Expr {
+	if isNull(a[3]) {
+		a[3] = Constant(`\`)
+	}
+	paths := e.enclose("[]", mapped(a[4:], e.jsonValue)...)
+	return goCall("json_search", jsonType, a[0], goCall("like_pattern", textType, a[2], e.Text(a[3])), paths, Constant(wantsOne(a[1])))
+}
+
+// wantsOne reads an argument that is 'one' or 'all'.
+func wantsOne(x tree.Expr) bool {
+	mode, _ := ValueOf[string](x)
+	if mode = strings.ToLower(mode); mode != "one" && mode != "all" {
+		WrongArguments.Fail("The oneOrAll argument must be the constant 'one' or 'all'")
+	}
+	return mode == "one"
+}
+
 func (e *Env) jsonContainsPath(a []tree.Expr) tree.Expr {
-	mode, _ := ValueOf[string](a[1])
-	operator, ok := map[string]string{"one": "or", "all": "and"}[strings.ToLower(mode)]
-	if !ok {
-		WrongArguments.Fail("The oneOrAll argument to json_contains_path must be the constant 'one' or 'all'")
+	operator := "and"
+	if wantsOne(a[1]) {
+		operator = "or"
 	}
 	return e.Logic(operator, mapped(a[2:], func(path tree.Expr) tree.Expr { return e.Function("json_length", Matches(a[0], path)) })...)
 }
@@ -183,6 +221,8 @@ func (e *Env) JSONAs(doc, path tree.Expr, to tree.Type, size int, containers boo
 	found := e.Function("json_extract", doc, path)
 	text := goCall("json_value", textType, e.Document(doc), e.Text(path), Constant(containers))
 	switch {
+	case to.Kind == tree.JSON && !containers:
+		return when(e.Compare("<>", e.Function("json_type", found), Constant("NULL")), found)
 	case to.Kind == tree.JSON:
 		return found
 	case to.Kind == tree.Text && size >= 0:

@@ -2,6 +2,8 @@ package funcs
 
 import (
 	"math"
+	"math/big"
+	"strings"
 
 	"tarn/catalog/plan/scalar"
 	"tarn/catalog/plan/tree"
@@ -23,22 +25,32 @@ func mathRows() map[string]row {
 		"sqrt":        {params: "f", duck: "sqrt(CASE WHEN $1 >= 0 THEN $1 END)"},
 		"degrees":     {params: "f", duck: "($1 * (180 / pi()))"},
 		"radians":     {params: "f", duck: "($1 * (pi() / 180))"},
-		"cot":         {params: "f", duck: "(1 / tan($1))"},
-		"atan2":       {params: "ff", duck: "atan2($1, $2)"},
-		"atan":        {params: "f|f", defaults: []any{1.0}, duck: "atan2($1, $2)"},
-		"conv":        {params: "sii", inGo: "conv"},
-		"crc32":       {params: "b", result: tree.IntOf(10), inGo: "crc32"},
-		"count_bits":  {duck: "bit_count(CAST($1 AS UBIGINT))"},
-		"floor":       {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_down", a[0]) }},
-		"ceil":        {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_up", a[0]) }},
-		"round":       {params: "n|i", defaults: []any{0}, build: rounding("round_exact", "round_double")},
-		"truncate":    {params: "ni", build: rounding("cut_exact", "truncate_double")},
-		"format":      {params: "ni", build: (*Env).format},
-		"pi":          {params: "-", build: func(*Env, []tree.Expr) tree.Expr { return Constant(math.Pi) }},
-		"bin":         {params: "a", build: inBase(2)},
-		"oct":         {params: "a", build: inBase(8)},
+		"cot": {params: "f", build: func(e *Env, a []tree.Expr) tree.Expr {
+			return goCall("bounded", doubleType, call("reciprocal", doubleType, e.Function("tan", a[0])))
+		}},
+		"reciprocal": {duck: "(1 / $1)"},
+		"atan2":      {params: "ff", duck: "atan2($1, $2)"},
+		"atan":       {params: "f|f", defaults: []any{1.0}, duck: "atan2($1, $2)"},
+		"conv":       {params: "sii", inGo: "conv"},
+		"crc32":      {params: "b", result: tree.IntOf(10), inGo: "crc32"},
+		"count_bits": {duck: "bit_count(CAST($1 AS UBIGINT))"},
+		"floor":      {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_down", a[0]) }},
+		"ceil":       {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_up", a[0]) }},
+		"round":      {params: "n|i", defaults: []any{0}, build: rounding("round_exact", "round_double")},
+		"truncate":   {params: "ni", build: rounding("cut_exact", "truncate_double")},
+		"format":     {params: "ni|s", defaults: []any{"en_US"}, build: (*Env).format},
+		"pi":         {params: "-", build: func(*Env, []tree.Expr) tree.Expr { return Constant(math.Pi) }},
+		"bin":        {params: "a", build: inBase(2)},
+		"oct":        {params: "a", build: inBase(8)},
+		"interval": {params: "nn*", build: func(e *Env, a []tree.Expr) tree.Expr {
+			branches := []tree.Expr{e.Function("isnull", a[0]), Constant(-1)}
+			for i, edge := range a[1:] {
+				branches = append(branches, e.Compare("<", a[0], edge), Constant(i))
+			}
+			return e.Case(append(branches, Constant(len(a)-1))...)
+		}},
 		"bit_count": {params: "a", build: func(e *Env, a []tree.Expr) tree.Expr {
-			return call("count_bits", tree.IntOf(2), e.unsigned(a[0]))
+			return call("count_bits", tree.IntOf(2), e.bits(a[0]))
 		}},
 		"pow": {params: "ff", build: func(_ *Env, a []tree.Expr) tree.Expr {
 			return call("finite", doubleType, call("raise", doubleType, a...))
@@ -124,26 +136,32 @@ func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
 }
 
 func (e *Env) format(a []tree.Expr) tree.Expr {
-	constant, ok := ValueOf[int64](a[1])
-	if !ok {
-		Refuse("FORMAT to places that are not constant")
+	if locale, _ := ValueOf[string](a[2]); !strings.EqualFold(locale, "en_US") {
+		Refuse("FORMAT in a locale other than en_US")
 	}
-	x, places := a[0], int(max(0, min(constant, tree.MaxScale)))
-	if x.Type().Kind == tree.Double {
-		x = e.Function("round", x, Constant(places))
+	x := a[0]
+	if t := x.Type(); t.Kind == tree.Double {
+		x = e.Function("round", x, e.Function("greatest", a[1], Constant(0)))
+	} else if t.Guard > 0 {
+		x = retype(x, tree.DecimalOf(t.Whole, t.Held(), 0))
 	}
-	return goCall("group_digits", textType, e.Text(e.toDecimal(x, tree.DecimalOf(tree.MaxDigits, places, 0))))
+	return goCall("format", textType, e.Text(x), a[1])
 }
 
-// secondsToMicros returns a number of seconds as microseconds, and how many digits of fraction it has.
+// secondsToMicros returns a number of seconds as microseconds, and how many digits of fraction it shows.
+// As in MySQL, the guard digits of a quotient stay in the time unseen.
 func (e *Env) secondsToMicros(seconds tree.Expr) (tree.Expr, int) {
+	const whole, most = 12, 999_999_999_999 // beyond any span of time, and within 64 bits as microseconds
 	seconds = e.Number(seconds)
-	fraction := tree.MaxFraction
-	if t := seconds.Type(); t.Kind.IsExact() {
+	t, fraction := seconds.Type(), tree.MaxFraction
+	if t.Kind.IsExact() {
 		fraction = min(t.Scale, fraction)
 	}
-	return unscale(e.toDecimal(e.toDecimal(seconds, tree.DecimalOf(tree.IntDigits, fraction, 0)),
-		tree.DecimalOf(tree.IntDigits, tree.MaxFraction, 0)), intType), fraction
+	exact := tree.DecimalOf(tree.IntDigits, tree.MaxFraction, 0)
+	if _, fits := exactly(seconds, tree.DecimalOf(whole, t.Held(), 0)); !fits && (t.Kind == tree.Double || t.Whole > whole) {
+		seconds = e.clamp(seconds, wideType, big.NewInt(-most), big.NewInt(most))
+	}
+	return unscale(e.toDecimal(seconds, exact), intType), fraction
 }
 
 // microsToSeconds is the inverse of secondsToMicros.

@@ -1,6 +1,7 @@
 package funcs
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,6 +64,7 @@ var reducers = func() map[string]reducer {
 			return e.unsigned(e.Function("ifnull", u.add(name, intType, cast(e.Int(u.Args[0]), intType)), Constant(empty)))
 		}}
 	}
+	maps.Copy(rows, percentileReducers())
 	return rows
 }()
 

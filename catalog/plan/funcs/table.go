@@ -37,6 +37,8 @@ type row struct {
 	// inGo names a function of package scalar.
 	inGo  string
 	build func(e *Env, args []tree.Expr) tree.Expr
+	// ofBytes builds the function of a binary string, where the first argument is usually text.
+	ofBytes func(e *Env, args []tree.Expr) tree.Expr
 }
 
 var (
@@ -55,7 +57,7 @@ var (
 var table = func() map[string]row {
 	all := map[string]row{}
 	for _, rows := range []map[string]row{
-		conversionRows(), logicRows(), arithmeticRows(), mathRows(), textRows(), dateRows(), timeRows(), jsonRows(),
+		conversionRows(), logicRows(), arithmeticRows(), mathRows(), textRows(), dateRows(), timeRows(), jsonRows(), encodingRows(),
 	} {
 		maps.Copy(all, rows)
 	}
@@ -63,7 +65,7 @@ var table = func() map[string]row {
 		"ceiling": "ceil", "power": "pow", "ucase": "upper", "lcase": "lower", "substr": "substring", "mid": "substring",
 		"character_length": "char_length", "octet_length": "length", "sha": "sha1", "day": "dayofmonth",
 		"current_date": "curdate", "current_time": "curtime", "current_timestamp": "now", "localtime": "now",
-		"localtimestamp": "now", "sysdate": "now",
+		"localtimestamp": "now", "sysdate": "now", "json_merge": "json_merge_preserve",
 	} {
 		all[alias] = all[name]
 	}
@@ -103,6 +105,9 @@ func (e *Env) Function(name string, args ...tree.Expr) tree.Expr {
 	args = slices.Clone(args)
 	for _, value := range r.defaults[min(len(args)-len(required), len(r.defaults)):] {
 		args = append(args, Constant(value))
+	}
+	if r.ofBytes != nil && args[0].Type().Kind == tree.Binary {
+		letters, r.build = "b"+letters[1:], r.ofBytes
 	}
 	for i, arg := range args {
 		args[i] = e.argument(name, letters[min(i, len(letters)-1)], arg)

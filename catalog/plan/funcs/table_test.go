@@ -28,7 +28,7 @@ func TestEveryFunctionIsInTheManual(t *testing.T) {
 // A function given any type must be refused, or come down to calls that have a native form for their arguments.
 func TestEveryFunctionTranslatesOrRefusesEveryType(t *testing.T) {
 	e := NewEnv(Env{Now: time.Unix(0, 0), Zone: time.UTC, DivisionDigits: 4})
-	operands := []tree.Expr{Constant(nil), Constant(2), Constant("2024-01-02"), Constant(0.5), &tree.Column{Of: tree.DecimalOf(20, 4, 14)}}
+	operands := []tree.Expr{Constant(nil), Constant(2), Constant("2024-01-02"), Constant("one"), Constant("day"), Constant(0.5), &tree.Column{Of: tree.DecimalOf(20, 4, 14)}}
 	for kind := tree.Bool; kind <= tree.JSON; kind++ {
 		if kind != tree.Decimal {
 			operands = append(operands, &tree.Column{Of: tree.Of(kind)})
@@ -60,8 +60,6 @@ func TestEveryFunctionTranslatesOrRefusesEveryType(t *testing.T) {
 				translated = translated || refusal == nil
 			}
 		}
-		if name != "json_contains_path" { // it needs one particular word
-			require.Equal(t, r.params != "", translated, name)
-		}
+		require.Equal(t, r.params != "", translated, name)
 	}
 }

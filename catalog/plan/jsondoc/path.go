@@ -123,12 +123,17 @@ func (p Path) IsSingle() bool {
 }
 
 // Find returns the values that the path matches, in document order.
-func (p Path) Find(root *Value) []*Value {
+func (p Path) Find(root *Value) []*Value { return p.find(root, false) }
+
+// FindStrictly is Find where a position matches inside arrays only.
+func (p Path) FindStrictly(root *Value) []*Value { return p.find(root, true) }
+
+func (p Path) find(root *Value, strict bool) []*Value {
 	found, deep := []*Value{root}, false
 	for _, s := range p {
 		var next []*Value
 		for _, v := range found {
-			next = s.appendMatches(next, v, deep)
+			next = s.appendMatches(next, v, strict || deep)
 		}
 		if deep = deep || s.kind == descendants; deep { // ** can reach a value by several routes
 			seen := make(map[*Value]bool, len(next))
@@ -143,7 +148,7 @@ func (p Path) Find(root *Value) []*Value {
 	return found
 }
 
-func (s step) appendMatches(found []*Value, v *Value, deep bool) []*Value {
+func (s step) appendMatches(found []*Value, v *Value, strict bool) []*Value {
 	switch {
 	case s.kind == descendants:
 		v.Walk(func(inner *Value) { found = append(found, inner) })
@@ -155,7 +160,7 @@ func (s step) appendMatches(found []*Value, v *Value, deep bool) []*Value {
 		if v.Kind == Object {
 			return append(found, v.Items()...)
 		}
-	case v.Kind == Array || s.to != math.MaxInt32 && !deep: // a position treats any other value as an array of one
+	case v.Kind == Array || s.to != math.MaxInt32 && !strict: // a position treats any other value as an array of one
 		items := v.Elements()
 		if from, to := max(resolve(s.from, len(items)), 0), min(resolve(s.to, len(items)), len(items)-1); from <= to {
 			return append(found, items[from:to+1]...)
@@ -185,8 +190,7 @@ func (p Path) Put(root, value *Value, insert, replace bool) {
 			*parent = *NewArray(append(old.Elements(), value)...)
 		}
 	case parent.Kind == Object:
-		at, _ := parent.find(last.key)
-		parent.keys, parent.items = slices.Insert(parent.keys, at, last.key), slices.Insert(parent.items, at, value)
+		parent.set(last.key, value)
 	}
 }
 

@@ -194,10 +194,7 @@ func (v *Value) Append(dst []byte) []byte {
 	if v.IsScalar() {
 		return append(dst, v.raw...)
 	}
-	brackets := "[]"
-	if v.Kind == Object {
-		brackets = "{}"
-	}
+	brackets := v.brackets()
 	dst = append(dst, brackets[0])
 	for i, item := range v.Items() {
 		if i > 0 {
@@ -209,6 +206,13 @@ func (v *Value) Append(dst []byte) []byte {
 		dst = item.Append(dst)
 	}
 	return append(dst, brackets[1])
+}
+
+func (v *Value) brackets() string {
+	if v.Kind == Object {
+		return "{}"
+	}
+	return "[]"
 }
 
 // AppendQuoted appends text as a JSON string.

@@ -30,7 +30,7 @@ type Function struct {
 // Functions returns every function.
 func Functions() []Function {
 	return slices.Concat(numberFunctions(), decimalFunctions(), textFunctions(), regexpFunctions(),
-		temporalFunctions(), jsonFunctions())
+		temporalFunctions(), jsonFunctions(), jsonEditFunctions(), encodingFunctions())
 }
 
 // row is a function's view of one row: its arguments, none of them NULL, and the column for its result.

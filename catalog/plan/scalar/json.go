@@ -28,14 +28,15 @@ func jsonFunctions() []Function {
 				r.AppendWord(int64(len(doc.Items())))
 			}
 		}),
-		onJSON("json_keys", "s>s", func(r *row, doc *jsondoc.Value) {
-			var keys []*jsondoc.Value
-			for _, key := range doc.Keys() {
-				keys = append(keys, jsondoc.NewString(key))
-			}
-			if doc.Kind == jsondoc.Object {
+		onPath("json_keys", "ss>s", true, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			if found := path.FindStrictly(doc); len(found) > 0 && found[0].Kind == jsondoc.Object {
+				var keys []*jsondoc.Value
+				for _, key := range found[0].Keys() {
+					keys = append(keys, jsondoc.NewString(key))
+				}
 				r.appendJSON(jsondoc.NewArray(keys...))
 			}
+			return nil
 		}),
 		onJSON("json_float", "s>f", func(r *row, doc *jsondoc.Value) {
 			if number, ok := numberIn(doc); ok {

@@ -3,21 +3,42 @@ package scalar
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"strconv"
 	"strings"
 )
 
+// maxPlaces is the most digits that FORMAT puts after the point.
+const maxPlaces = 30
+
 func numberFunctions() []Function {
 	return []Function{
-		define("double_text", "fi>s", func(r *row) { r.appendText(AppendDouble(r.Data, r.float(0), int(r.int(1)))) }),
+		define("double_text", "fi>s", doubleText),
 		define("text_double", "s>f", func(r *row) { r.AppendFloat(textDouble(r.text(0))) }),
 		define("text_int", "s>i", func(r *row) { r.AppendWord(textInt(r.text(0))) }),
 		define("round_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.RoundToEven)) }),
 		define("truncate_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.Trunc)) }),
+		defineFallible("bounded", "f>f", func(r *row) error {
+			if r.AppendFloat(r.float(0)); math.IsInf(r.float(0), 0) {
+				return errors.New("DOUBLE value is out of range")
+			}
+			return nil
+		}),
+		define("double_int", "f>i", func(r *row) {
+			if value := max(math.RoundToEven(r.float(0)), math.MinInt64); value < math.MaxInt64 {
+				r.AppendWord(int64(value))
+			} else {
+				r.AppendWord(math.MaxInt64)
+			}
+		}),
 		define("conv", "sii>s", conv),
-		define("group_digits", "s>s", func(r *row) { r.AppendString(groupDigits(r.text(0))) }),
+		define("format", "si>s", func(r *row) {
+			places := int(max(0, min(r.int(1), maxPlaces)))
+			number := new(big.Rat).SetFrac(Unscaled(NumberPrefix(r.text(0)), places), Pow10(places))
+			r.AppendString(groupDigits(number.FloatString(places)))
+		}),
 	}
 }
 
@@ -37,6 +58,19 @@ func AppendDouble(dst []byte, value float64, bits int) []byte {
 		return strconv.AppendFloat(dst, value, 'f', -1, 64)
 	}
 	return strconv.AppendInt(append(append(dst, mantissa...), 'e'), int64(exponent), 10)
+}
+
+// doubleText is the text of a double inside an expression, where MySQL has less room than in a result.
+func doubleText(r *row) {
+	const longest = 22
+	text := AppendDouble(r.Data, r.float(0), int(r.int(1)))
+	for digits := -1; len(text)-len(r.Data) > longest; {
+		mantissa, power, _ := strings.Cut(strconv.FormatFloat(r.float(0), 'e', digits, 64), "e")
+		exponent, _ := strconv.Atoi(power)
+		text = fmt.Appendf(r.Data, "%se%d", strings.TrimRight(mantissa, "0"), exponent)
+		digits = len(strings.TrimPrefix(mantissa, "-")) - len("0.0")
+	}
+	r.appendText(text)
 }
 
 const spaces = " \t\n\r\v\f"
