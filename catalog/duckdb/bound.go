@@ -39,6 +39,29 @@ func (s Scan) mayMatch(schema *batch.Schema, stats batch.Stats) bool {
 	return true
 }
 
+// keysWithin returns how many values of the table's key lie within the bounds, which is few for a lookup.
+func (s Scan) keysWithin(schema *batch.Schema) int64 {
+	const many = 1 << 62
+	if len(schema.Key) == 0 {
+		return many
+	}
+	keys := 1.0
+	for _, column := range schema.Key {
+		values := float64(many)
+		for _, bound := range s.Bounds {
+			switch low, high := bound.key(0), bound.key(1); {
+			case bound.Column != column || low == nil || high == nil:
+			case bytes.Equal(low, high):
+				values = 1
+			case ordersAsWords(bound.Range.Type):
+				values = min(values, max(0, float64(bound.Range.Words[1])-float64(bound.Range.Words[0])+1))
+			}
+		}
+		keys = min(many, keys*values)
+	}
+	return int64(keys)
+}
+
 func ordersAsWords(t batch.Type) bool { return t.InWords() && !t.Kind.IsFloat() }
 
 // excludes is a quick test that no cell from start up to end is in the range. It may miss that none is.

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/duckdb/duckdb-go/v2/mapping"
+	"golang.org/x/sys/unix"
 
 	"tarn/storage/blob"
 )
@@ -40,6 +41,7 @@ type DB struct {
 	files    *blob.Files
 	spillDir string
 	database mapping.Database
+	lanes    lanes
 
 	mu     sync.Mutex
 	idle   []mapping.Connection
@@ -49,7 +51,7 @@ type DB struct {
 
 // Open starts an instance.
 func Open(config Config) (*DB, error) {
-	db := &DB{files: config.Files, spillDir: filepath.Join(config.SpillDir, "duckdb")}
+	db := &DB{files: config.Files, spillDir: filepath.Join(config.SpillDir, "duckdb"), lanes: newLanes(config.MemoryBytes)}
 	if err := errors.Join(os.RemoveAll(db.spillDir), os.MkdirAll(db.spillDir, 0o700)); err != nil { // a crash leaves files
 		return nil, fmt.Errorf("empty the spill folder: %w", err)
 	}
@@ -60,6 +62,10 @@ func Open(config Config) (*DB, error) {
 }
 
 func (db *DB) start(config Config) error {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(db.spillDir, &disk); err != nil {
+		return err
+	}
 	if err := db.openDatabase(map[string]string{
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
@@ -69,6 +75,8 @@ func (db *DB) start(config Config) error {
 		"disable_database_invalidation": "true",
 		"memory_limit":                  fmt.Sprintf("%dB", config.MemoryBytes),
 		"temp_directory":                db.spillDir,
+		// Ingest needs the same disk.
+		"max_temp_directory_size": fmt.Sprintf("%dB", disk.Bavail*uint64(disk.Bsize)/2),
 	}); err != nil {
 		return err
 	}

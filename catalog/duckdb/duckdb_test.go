@@ -96,7 +96,7 @@ func TestBoundsOfEveryTypeKeepTheirRow(t *testing.T) {
 	}
 }
 
-func TestFilesOfOlderSchemasMatchByFieldID(t *testing.T) {
+func TestFilesOfOlderSchemasAreRead(t *testing.T) {
 	lake := laketest.InMemory(t)
 	db := open(t, lake)
 	wide := batch.Field{Name: "price", Type: batch.DecimalOf(24, 3)}
@@ -200,7 +200,7 @@ func TestDeletesLeaveRowGroupPruningOn(t *testing.T) {
 	items := lake.Create("items", laketest.Field("id", batch.Int64)).Upsert(row{1}, row{2}, row{3}).Commit().Delete(1)
 	explained := fmt.Sprint(read(t, open(t, lake), items.Live(), "EXPLAIN FROM %s WHERE id = 2"))
 	require.Contains(t, explained, "tarn_live")
-	require.Contains(t, explained, "Filters: c0 = 2")
+	require.Contains(t, explained, "Filters: id = 2")
 }
 
 func TestPathsAreNotPatterns(t *testing.T) {

@@ -24,6 +24,9 @@ type Query struct {
 	// cleanups run in reverse, so DuckDB lets go of files and handles before they are freed.
 	cleanups []func()
 
+	readings []Reading
+	turn     turn
+
 	result  *mapping.Result
 	readers []vectorReader
 	rows    *batch.Batch
@@ -41,8 +44,18 @@ func (q *Query) handle(value any) uint64 {
 	return uint64(handle)
 }
 
-// Start begins to execute a SELECT.
+// Waited returns how long the query has stood in the queue.
+func (q *Query) Waited() time.Duration { return q.turn.waited }
+
+// Start begins to execute a SELECT, when its turn comes.
 func (q *Query) Start(statement string) error {
+	q.turn = q.db.lanes.turnFor(q.readings)
+	if err := q.turn.take(q.ctx); err != nil {
+		return q.failure(err)
+	}
+	q.onClose(q.turn.end)
+	defer q.turn.pause()
+
 	connection, err := q.db.acquire()
 	if err != nil {
 		return err
@@ -106,8 +119,13 @@ func (q *Query) Next() (*batch.Batch, error) {
 	if q.ctx.Err() != nil {
 		return nil, context.Cause(q.ctx)
 	}
+	if err := q.turn.take(q.ctx); err != nil {
+		return nil, q.failure(err)
+	}
 	chunk := bindings.FetchChunk(*q.result)
+	q.turn.pause()
 	if chunk.Ptr == nil {
+		q.turn.end()
 		if mapping.ResultError(q.result) != "" {
 			return nil, q.failure(resultError(q.result))
 		}

@@ -13,6 +13,7 @@ import (
 
 const (
 	rowsFunction = "tarn_rows"
+	blankColumn  = "tarn_blank"
 	// streamRows is what a stream is taken to hold: too much to skip the queue, or to be built into a hash table lightly.
 	streamRows = 10_000_000
 )
@@ -69,13 +70,19 @@ func (s *rowSet) add(rows *batch.Batch, deleted []uint64, part int) {
 
 // Rows returns a parenthesised SELECT of the scan's columns of rows, which must not change until Close.
 func (q *Query) Rows(rows *batch.Batch, scan Scan) string {
-	return scan.relation(rows.Schema, []string{q.rowSource(&rowSet{scan: scan, schema: rows.Schema, segments: []segment{{rows: rows}}})})
+	return q.rowRelation(&rowSet{scan: scan, schema: rows.Schema, segments: []segment{{rows: rows}}})
 }
 
 // Stream is Rows for rows that come a batch at a time. open starts a pass, whose next
 // gives io.EOF at the end. Each batch is valid until the next call.
 func (q *Query) Stream(schema *batch.Schema, scan Scan, open func() (next func() (*batch.Batch, error))) string {
-	return scan.relation(schema, []string{q.rowSource(&rowSet{scan: scan, schema: schema, stream: open})})
+	return q.rowRelation(&rowSet{scan: scan, schema: schema, stream: open})
+}
+
+func (q *Query) rowRelation(set *rowSet) string {
+	set.scan.number = len(q.readings)
+	q.readings = append(q.readings, Reading{scan: set.scan, MemoryRows: set.held(), schema: set.schema, rows: set.rows()})
+	return set.scan.relation(set.schema, []string{q.rowSource(set)})
 }
 
 func (q *Query) rowSource(set *rowSet) string {
@@ -87,9 +94,9 @@ func (s *rowSet) bind(info mapping.BindInfo) {
 	add := func(name string, t batch.Type) {
 		withLogicalType(t, func(logical mapping.LogicalType) { mapping.BindAddResultColumn(info, name, logical) })
 	}
-	add("blank", batch.Of(batch.Bool))
+	add(blankColumn, batch.Of(batch.Bool))
 	for _, at := range s.scan.Columns {
-		add(innerName(at), s.schema.Fields[at].Type)
+		add(s.scan.innerName(at), s.schema.Fields[at].Type)
 	}
 	if s.scan.Address != "" {
 		add(innerAddress, batch.Of(batch.Int64))
@@ -98,10 +105,14 @@ func (s *rowSet) bind(info mapping.BindInfo) {
 }
 
 // rows estimates how many rows a pass gives.
-func (s *rowSet) rows() (rows int64) {
+func (s *rowSet) rows() int64 {
 	if s.stream != nil {
 		return streamRows
 	}
+	return s.held()
+}
+
+func (s *rowSet) held() (rows int64) {
 	for _, segment := range s.segments {
 		rows += int64(segment.rows.Len() - segment.start)
 	}
