@@ -13,6 +13,10 @@ import (
 	"tarn/storage/batch"
 )
 
+// EveryRow, as a LIMIT, keeps all rows and stops DuckDB from moving a condition below it. Only
+// comparisons with constants, which cannot fail and so tell nothing of a row, are copied there.
+const EveryRow = 1 << 61
+
 // addBounds gives the scans under a node the ranges that a condition on its rows implies.
 func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
 	for _, conjunct := range tree.Conjuncts(condition) {
@@ -20,7 +24,7 @@ func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
 		if column == nil {
 			continue
 		}
-		if scan, stored := scanOf(node, column); scan != nil {
+		if scan, stored := scanOf(node, column, conjunct.(*tree.Call)); scan != nil {
 			field := l.field(stored)
 			bound := Bound{Column: field.Name, Low: boundCell(low, field.Type), High: boundCell(high, field.Type)}
 			if bound.Low != nil || bound.High != nil {
@@ -104,11 +108,11 @@ func boundCell(constant *tree.Literal, t batch.Type) *batch.Column {
 
 // scanOf finds the table column that a column copies, if leaving rows out of that table only
 // removes rows from node or puts NULL in their place. A comparison drops those anyway.
-func scanOf(node tree.Node, column *tree.Column) (*Scan, *tree.Column) {
+func scanOf(node tree.Node, column *tree.Column, test *tree.Call) (*Scan, *tree.Column) {
 	through := func(input tree.Node, definitions []tree.Definition) (*Scan, *tree.Column) {
 		for _, d := range definitions {
 			if source, ok := d.Value.(*tree.Column); ok && d.Column == column {
-				return scanOf(input, source)
+				return scanOf(input, source, test)
 			}
 		}
 		return nil, nil
@@ -119,9 +123,19 @@ func scanOf(node tree.Node, column *tree.Column) (*Scan, *tree.Column) {
 			return n, column
 		}
 	case *tree.Filter:
-		return scanOf(n.Input, column)
+		return scanOf(n.Input, column, test)
+	case *tree.Limit:
+		if n.Count != EveryRow || n.Offset != 0 || !slices.Contains(n.Columns(), column) {
+			break
+		}
+		if !strings.HasPrefix(test.Name, "like") { // a bad pattern fails only on the rows that reach its end
+			copied := &tree.Call{Of: test.Of, Name: test.Name, Args: slices.Clone(test.Args)}
+			copied.Args[slices.IndexFunc(test.Args, func(e tree.Expr) bool { _, is := e.(*tree.Column); return is })] = column
+			n.Input = &tree.Filter{Input: n.Input, Condition: copied}
+		}
+		return scanOf(n.Input, column, test)
 	case *tree.Sort:
-		return scanOf(n.Input, column)
+		return scanOf(n.Input, column, test)
 	case *tree.Project:
 		return through(n.Input, n.Outputs)
 	case *tree.Aggregate:
@@ -129,10 +143,10 @@ func scanOf(node tree.Node, column *tree.Column) (*Scan, *tree.Column) {
 			return through(n.Input, n.Keys)
 		}
 	case *tree.Join:
-		if scan, stored := scanOf(n.Left, column); scan != nil {
+		if scan, stored := scanOf(n.Left, column, test); scan != nil {
 			return scan, stored
 		}
-		return scanOf(n.Right, column)
+		return scanOf(n.Right, column, test)
 	}
 	return nil, nil
 }
