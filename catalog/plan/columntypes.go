@@ -17,6 +17,9 @@ const uuidLength = 36
 
 // SQLType returns the MySQL type of a field: the declared one, unless the field has since been widened.
 func SQLType(field batch.Field) sql.Type {
+	if declared := declaredTime(field); declared != nil {
+		return declared
+	}
 	if field.Declared != "" {
 		if declared, err := planbuilder.ParseColumnTypeString(context.Background(), field.Declared); err == nil {
 			if stored, ok := storageOf(declared); ok && stored == field.Type {
@@ -117,10 +120,7 @@ func storageOf(t sql.Type) (batch.Type, bool) {
 
 // typeOf returns the type that expressions see in a column of a MySQL type, stored as storageOf says.
 func typeOf(declared sql.Type, stored batch.Type) tree.Type {
-	fraction := tree.MaxFraction
-	if datetime, ok := declared.(sql.DatetimeType); ok {
-		fraction = datetime.Precision()
-	}
+	fraction := FractionOf(declared)
 	switch stored.Kind {
 	case batch.Bool:
 		return tree.Of(tree.Bool)
@@ -169,6 +169,8 @@ func resultType(t tree.Type) sql.Type {
 		return types.Null
 	case t.Kind == tree.Bool:
 		return types.Int64
+	case t.Kind == tree.Time:
+		return timeOf(t.Scale)
 	case t.Kind == tree.Datetime:
 		return types.MustCreateDatetimeType(sqltypes.Datetime, t.Scale)
 	case t.Kind == tree.Instant:

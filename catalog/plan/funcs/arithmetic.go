@@ -57,6 +57,8 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 	switch {
 	case operator == "div" && integers:
 		return call(name, x, cast(a, x), b)
+	case operator == "div" && (x.Unsigned || y.Unsigned):
+		return call("check_unsigned", tree.UnsignedInt(), quotient(e.exact(a), e.exact(b), wideType))
 	case operator == "div":
 		return cast(quotient(e.exact(a), e.exact(b), wideType), intType)
 	case x.Kind == tree.Double || y.Kind == tree.Double:
@@ -147,7 +149,7 @@ func (e *Env) Invert(x tree.Expr) tree.Expr { return e.Arithmetic("^", x, Consta
 // Bounded fails where arithmetic on doubles has overflowed. An infinity stays one, so only the last step needs it.
 func Bounded(x tree.Expr) tree.Expr {
 	if c, ok := x.(*tree.Call); ok && c.Of.Kind == tree.Double && slices.Contains([]string{"add", "subtract", "multiply", "divide"}, c.Name) {
-		return goCall("bounded", c.Of, x)
+		return goCall("finite", c.Of, x)
 	}
 	return x
 }

@@ -28,9 +28,9 @@ func dateRows() map[string]row {
 		"to_seconds": {params: "t", result: tree.IntOf(12), duck: "((epoch_us($1) + 62167219200000000) // 1000000)"},
 		"from_days": {params: "i", result: dateType,
 			duck: "(DATE '1970-01-01' + CAST(CASE WHEN $1 BETWEEN 366 AND 3652424 THEN $1 - 719528 END AS INTEGER))"},
-		"date":            {params: "d", build: first},
-		"date_format":     {params: "ts", result: textType, inGo: "date_format"},
-		"yearweek":        {params: "t|i", defaults: []any{0}, build: func(e *Env, a []tree.Expr) tree.Expr {
+		"date":        {params: "d", build: first},
+		"date_format": {params: "ts", result: textType, inGo: "date_format"},
+		"yearweek": {params: "t|i", defaults: []any{0}, build: func(e *Env, a []tree.Expr) tree.Expr {
 			return goCall("yearweek", tree.IntOf(6), a[0], e.weekMode(a[1]))
 		}},
 		"str_to_date":     {params: "ss", build: (*Env).strToDate},
@@ -38,13 +38,11 @@ func dateRows() map[string]row {
 		"date_trunc":      {params: "sw", build: truncateMoment},
 		"get_format":      {params: "ss", build: (*Env).getFormat},
 		"period_diff": {params: "ii", build: func(e *Env, a []tree.Expr) tree.Expr {
-			return e.Arithmetic("-", e.periodMonths(a[0]), e.periodMonths(a[1]))
+			return e.Arithmetic("-", periodMonths(a[0]), periodMonths(a[1]))
 		}},
 		"period_add": {params: "ii", build: func(e *Env, a []tree.Expr) tree.Expr {
-			return call("months_period", intType, e.Arithmetic("+", e.periodMonths(a[0]), a[1]))
+			return call("months_period", intType, e.Arithmetic("+", periodMonths(a[0]), a[1]))
 		}},
-		"period_months": {duck: "(($1 // 100 + CASE WHEN $1 < 7000 THEN 2000 WHEN $1 < 10000 THEN 1900 ELSE 0 END) * 12 + " +
-			"CASE WHEN $1 % 100 NOT BETWEEN 1 AND 12 THEN error('Incorrect arguments to a period function') ELSE $1 % 100 - 1 END)"},
 		"months_period": {duck: "($1 // 12 * 100 + $1 % 12 + 1)"},
 		"year_start": {duck: "make_date(CASE WHEN $1 BETWEEN 0 AND 69 THEN $1 + 2000 WHEN $1 BETWEEN 70 AND 99 THEN $1 + 1900 " +
 			"WHEN $1 BETWEEN 100 AND 9999 THEN $1 END, 1, 1)"},
@@ -99,8 +97,8 @@ func (e *Env) weekMode(mode tree.Expr) tree.Expr {
 
 func first(_ *Env, args []tree.Expr) tree.Expr { return args[0] }
 
-func (e *Env) periodMonths(period tree.Expr) tree.Expr {
-	return call("period_months", intType, cast(period, intType))
+func periodMonths(period tree.Expr) tree.Expr {
+	return goCall("period_months", intType, period)
 }
 
 func fractionArgument(x tree.Expr) int {

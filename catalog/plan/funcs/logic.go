@@ -246,8 +246,11 @@ func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		if text, ok := ValueOf[string](given); ok && isNull(b) {
 			WrongValue.Fail("Incorrect %s value: '%s'", kind, strings.ToValidUTF8(text, "?"))
 		}
+		if !isLiteral(b) && kind == tree.Date {
+			b = e.date(b)
+		}
 		if !isLiteral(b) && kind != tree.Time { // text that is no date counts as earlier than any
-			b = when(e.allPresent(given), e.Function("ifnull", b, &tree.Literal{Of: b.Type(), Value: scalar.FirstMoment}))
+			b = when(e.allPresent(given), e.Function("ifnull", b, e.Convert(&tree.Literal{Of: tree.Of(tree.Datetime), Value: scalar.FirstMoment}, b.Type())))
 		}
 	}
 	if kind == b.Type().Kind {
@@ -268,5 +271,14 @@ func (e *Env) Between(x, low, high tree.Expr) tree.Expr {
 	if x.Type().Kind == tree.Text && (low.Type().Kind.IsNumber() || high.Type().Kind.IsNumber()) {
 		x = e.Number(x)
 	}
-	return e.Logic("and", e.Compare(">=", x, low), e.Compare("<=", x, high))
+	all := []tree.Expr{x, low, high}
+	if slices.ContainsFunc(all, func(v tree.Expr) bool { return v.Type().Kind == tree.Text && !isLiteral(v) }) {
+		all = mapped(all, func(v tree.Expr) tree.Expr {
+			if v.Type().Kind == tree.Date { // here, unlike in a comparison, text keeps its time of day
+				return e.Datetime(v)
+			}
+			return v
+		})
+	}
+	return e.Logic("and", e.Compare(">=", all[0], all[1]), e.Compare("<=", all[0], all[2]))
 }

@@ -10,9 +10,7 @@ import (
 )
 
 func mathRows() map[string]row {
-	const finite = "CASE WHEN isinf($1) OR isnan($1) THEN error('DOUBLE value is out of range') ELSE $1 END"
 	rows := map[string]row{
-		"finite":      {duck: "(" + finite + ")"},
 		"raise":       {duck: "pow($1, $2)"},
 		"exponential": {duck: "exp($1)"},
 		"round_exact": {duck: "CAST(round($1, $2) AS $T)"},
@@ -26,7 +24,7 @@ func mathRows() map[string]row {
 		"degrees":     {params: "f", duck: "($1 * (180 / pi()))"},
 		"radians":     {params: "f", duck: "($1 * (pi() / 180))"},
 		"cot": {params: "f", build: func(e *Env, a []tree.Expr) tree.Expr {
-			return goCall("bounded", doubleType, call("reciprocal", doubleType, e.Function("tan", a[0])))
+			return goCall("finite", doubleType, call("reciprocal", doubleType, e.Function("tan", a[0])))
 		}},
 		"reciprocal": {duck: "(1 / $1)"},
 		"atan2":      {params: "ff", duck: "atan2($1, $2)"},
@@ -53,10 +51,10 @@ func mathRows() map[string]row {
 			return call("count_bits", tree.IntOf(2), e.bits(a[0]))
 		}},
 		"pow": {params: "ff", build: func(_ *Env, a []tree.Expr) tree.Expr {
-			return call("finite", doubleType, call("raise", doubleType, a...))
+			return goCall("finite", doubleType, call("raise", doubleType, a...))
 		}},
 		"exp": {params: "f", build: func(_ *Env, a []tree.Expr) tree.Expr {
-			return call("finite", doubleType, call("exponential", doubleType, a...))
+			return goCall("finite", doubleType, call("exponential", doubleType, a...))
 		}},
 		"log": {params: "f|f", build: func(e *Env, a []tree.Expr) tree.Expr {
 			if len(a) == 1 {
@@ -131,7 +129,11 @@ func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
 		if exact == "round_exact" && places >= 0 && t.Kind == tree.Decimal {
 			return cast(x, result)
 		}
-		return call(exact, result, cast(x, tree.DecimalOf(t.Whole+1, t.Scale, t.Guard)), Constant(min(places, t.Scale)))
+		rounded := call(exact, result, cast(x, tree.DecimalOf(t.Whole+1, t.Scale, t.Guard)), Constant(min(places, t.Scale)))
+		if -places >= t.Whole { // DuckDB would then give 0 for NULL too
+			return when(e.allPresent(x), rounded)
+		}
+		return rounded
 	}
 }
 

@@ -84,7 +84,7 @@ func (e *Env) makeTime(a []tree.Expr) tree.Expr {
 	seconds, fraction := e.secondsToMicros(a[2])
 	minutes := e.Arithmetic("+", e.Arithmetic("*", e.Function("abs", a[0]), Constant(60)), a[1])
 	total := e.Arithmetic("+", e.Arithmetic("*", minutes, Constant(scalar.Minute)), seconds)
-	valid := e.Logic("and", e.between(a[1], 0, 59), e.between(seconds, 0, scalar.Minute-1))
+	valid := e.Logic("and", e.between(a[1], 0, 59), e.Compare(">=", a[2], Constant(0)), e.Compare("<", seconds, Constant(scalar.Minute)))
 	return when(valid, clampTime(e.Case(e.Compare("<", a[0], Constant(0)), e.Negate(total), total), fraction))
 }
 

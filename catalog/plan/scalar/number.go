@@ -20,8 +20,8 @@ func numberFunctions() []Function {
 		define("text_int", "s>i", func(r *row) { r.AppendWord(textInt(r.text(0))) }),
 		define("round_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.RoundToEven)) }),
 		define("truncate_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.Trunc)) }),
-		defineFallible("bounded", "f>f", func(r *row) error {
-			if r.AppendFloat(r.float(0)); math.IsInf(r.float(0), 0) {
+		defineFallible("finite", "f>f", func(r *row) error {
+			if r.AppendFloat(r.float(0)); math.IsInf(r.float(0), 0) || math.IsNaN(r.float(0)) {
 				return errors.New("DOUBLE value is out of range")
 			}
 			return nil
@@ -37,7 +37,10 @@ func numberFunctions() []Function {
 		define("format", "si>s", func(r *row) {
 			places := int(max(0, min(r.int(1), maxPlaces)))
 			number := new(big.Rat).SetFrac(Unscaled(NumberPrefix(r.text(0)), places), Pow10(places))
-			r.AppendString(groupDigits(number.FloatString(places)))
+			if r.text(0) == "-0" { // a double keeps its sign
+				r.Data = append(r.Data, '-')
+			}
+			r.appendText(append(r.Data, groupDigits(number.FloatString(places))...))
 		}),
 	}
 }

@@ -67,6 +67,17 @@ func temporalFunctions() []Function {
 			}
 		}),
 		define("months_between", "tt>i", func(r *row) { r.AppendWord(monthsBetween(r.int(0), r.int(1))) }),
+		defineFallible("period_months", "i>i", func(r *row) error {
+			year, month := r.int(0)/100, r.int(0)%100
+			if month < 1 || month > 12 {
+				return errors.New("incorrect arguments to a period function")
+			}
+			if year < 100 {
+				year = int64(fullYear(int(year)))
+			}
+			r.AppendWord(year*12 + month - 1)
+			return nil
+		}),
 		define("week", "ti>i", func(r *row) {
 			_, number := week(civil(r.int(0)), int(r.int(1)))
 			r.AppendWord(int64(number))

@@ -131,17 +131,20 @@ func locate(r *row) {
 	needle, text, start := r.bytes(0), r.bytes(1), r.int(2)
 	rest := text[runeOffset(text, start-1):]
 	at := bytes.Index(rest, needle)
-	if start < 1 || at < 0 || start > int64(utf8.RuneCount(text))+1 {
+	switch {
+	case start < 1 || at < 0 || start > int64(utf8.RuneCount(text))+1:
 		r.AppendWord(0)
-		return
+	case len(needle) == 0: // MySQL counts bytes here
+		r.AppendWord(int64(len(text)-len(rest)) + 1)
+	default:
+		r.AppendWord(start + int64(utf8.RuneCount(rest[:at])))
 	}
-	r.AppendWord(start + int64(utf8.RuneCount(rest[:at])))
 }
 
 func insert(r *row) {
 	text, position, length := r.bytes(0), r.int(1), r.int(2)
 	start := runeOffset(text, position-1)
-	if position < 1 || start == len(text) {
+	if position < 1 || position > int64(len(text)) { // MySQL counts bytes here
 		r.AppendBytes(text)
 		return
 	}
