@@ -80,12 +80,25 @@ func (b *Batch) Truncate(rows int) {
 
 // AppendRows copies the given rows, with their orders but not their operations, from a batch of the same schema.
 func (b *Batch) AppendRows(from *Batch, rows []uint32) {
+	appendRows := (*Column).AppendRows
+	if areConsecutive(rows) { // as in a bulk load
+		appendRows = func(to, from *Column, rows []uint32) { to.AppendRange(from, int(rows[0]), int(rows[0])+len(rows)) }
+	}
 	for i := range b.Columns {
-		b.Columns[i].AppendRows(&from.Columns[i], rows)
+		appendRows(&b.Columns[i], &from.Columns[i], rows)
 	}
 	if from.Orders.Len() > 0 {
-		b.Orders.AppendRows(&from.Orders, rows)
+		appendRows(&b.Orders, &from.Orders, rows)
 	}
+}
+
+func areConsecutive(rows []uint32) bool {
+	for i, row := range rows {
+		if row != rows[0]+uint32(i) {
+			return false
+		}
+	}
+	return len(rows) > 0
 }
 
 // View returns a batch that holds today's rows however many are appended to b later.

@@ -118,8 +118,17 @@ func (c *Column) AppendUnchanged() { c.appendEmpty(Unchanged) }
 
 // AppendNulls adds count NULLs.
 func (c *Column) AppendNulls(count int) {
-	for range count {
-		c.appendEmpty(Null)
+	fill(extend(&c.States, count), Null)
+	if c.Type.InWords() {
+		clear(extend(&c.Words, count))
+	} else {
+		fill(extend(&c.Ends, count), uint32(len(c.Data)))
+	}
+}
+
+func fill[T any](cells []T, value T) {
+	for i := range cells {
+		cells[i] = value
 	}
 }
 
@@ -148,17 +157,17 @@ func (c *Column) AppendRange(from *Column, start, end int) {
 	if start == end {
 		return
 	}
-	c.States = append(c.States, from.States[start:end]...)
+	copy(extend(&c.States, end-start), from.States[start:end])
 	if c.Type.InWords() {
-		c.Words = append(c.Words, from.Words[start:end]...)
+		copy(extend(&c.Words, end-start), from.Words[start:end])
 		return
 	}
-	first, at := from.start(start), len(c.Ends)
+	first, last := from.start(start), from.Ends[end-1]
 	shift := uint32(len(c.Data)) - first
-	c.Data = append(c.Data, from.Data[first:from.Ends[end-1]]...)
-	c.Ends = append(c.Ends, from.Ends[start:end]...)
-	for i := at; i < len(c.Ends); i++ {
-		c.Ends[i] += shift
+	copy(extend(&c.Data, int(last-first)), from.Data[first:last])
+	ends := extend(&c.Ends, end-start)
+	for i, cellEnd := range from.Ends[start:end] {
+		ends[i] = cellEnd + shift
 	}
 }
 

@@ -62,7 +62,6 @@ func (s *sorter) sort(rows *batch.Batch, positions []uint32) {
 		return
 	}
 	s.items = slices.Grow(s.items[:0], len(positions))
-	s.spare = slices.Grow(s.spare[:0], len(positions))[:len(positions)]
 	for _, row := range positions {
 		s.items = append(s.items, sortItem{row: row})
 	}
@@ -93,6 +92,7 @@ func (s *sorter) sortFrom(rows *batch.Batch, items []sortItem, depth int) {
 		sorted = sorted && (i == 0 || items[i-1].prefix <= items[i].prefix)
 	}
 	if !sorted {
+		s.spare = slices.Grow(s.spare[:0], len(items))
 		radixSort(items, s.spare[:len(items)], varying)
 	}
 	for start, end := 0, 0; longer && start < len(items); start = end {
