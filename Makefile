@@ -1,6 +1,7 @@
-TAGS    := gms_pure_go
-TOOLS   := $(CURDIR)/.tools
-INSTALL := tests/harness/tools/install.sh
+TAGS     := gms_pure_go
+TOOLS    := $(CURDIR)/.tools
+INSTALL  := tests/harness/tools/install.sh
+PROGRAMS := postgres odbc kafka debezium kernel jdbc conda mysqld python dbt
 
 .PHONY: build install demo test lint interop soak bench
 
@@ -23,11 +24,11 @@ lint:
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy tests
 
 interop: build
-	$(INSTALL) postgres kafka debezium kernel conda python
+	$(INSTALL) $(PROGRAMS)
 	go test -tags $(TAGS),interop -count=1 -timeout 20m -v ./tests/interop $(TESTFLAGS)
 
 soak: build
-	$(INSTALL) postgres kafka debezium kernel conda python
+	$(INSTALL) $(PROGRAMS)
 	TARN_SOAK=1 go test -tags $(TAGS),interop -count=1 -p 1 -timeout 4h ./...
 
 bench: build

@@ -4,7 +4,6 @@ package harness
 
 import (
 	"html"
-	"strconv"
 	"strings"
 )
 
@@ -12,9 +11,7 @@ import (
 func (s *Tarn) MySQLClient(t T, query string) Table {
 	t.Helper()
 	// Of the client's formats, only XML tells NULL from 'NULL'.
-	cmd := Command(tool(t, "conda/bin/mysql"), "--no-defaults", "--host=127.0.0.1", "--port="+strconv.Itoa(s.mysqlPort), "--user=root",
-		"--default-character-set=utf8mb4", "--xml", "--binary-as-hex", "--execute="+query)
-	cmd.Env = []string{"HOME=" + s.home, "MYSQL_PWD=" + rootPassword}
+	cmd := s.MySQLProgram(t, "mysql", "--xml", "--binary-as-hex", "--execute="+query)
 	return parseClientXML(string(Output(t, cmd)))
 }
 

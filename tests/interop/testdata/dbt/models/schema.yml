@@ -1,0 +1,6 @@
+version: 2
+models:
+  - name: latest
+    columns:
+      - name: id
+        tests: [unique, not_null]
