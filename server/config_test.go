@@ -21,7 +21,7 @@ func TestSize(t *testing.T) {
 }
 
 func TestLoginOverHTTPNeedsLoopbackOrTLS(t *testing.T) {
-	handler := requireLogin(func(user, password string) bool { return user == "root" && password == "right" }, http.NotFoundHandler())
+	handler := requireLogin(func(user, _, password string) bool { return user == "root" && password == "right" }, http.NotFoundHandler())
 	for _, c := range []struct {
 		peer, password string
 		tls            *tls.ConnectionState

@@ -34,7 +34,7 @@ func (s *Server) routes() http.Handler {
 	profiles.HandleFunc("/debug/pprof/trace", pprof.Trace)
 
 	mux := http.NewServeMux()
-	mux.Handle("/debug/pprof/", requireLogin(s.engine.Authenticate, profiles))
+	mux.Handle("/debug/pprof/", requireLogin(s.engine.IsAdministrator, profiles))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !s.ready.Load() {
@@ -46,17 +46,17 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
-// requireLogin admits SQL accounts. It never invites a password over a network in clear text.
-func requireLogin(authenticate func(user, password string) bool, next http.Handler) http.Handler {
+// requireLogin admits the SQL accounts that authenticate accepts. It never invites a password over a network in clear text.
+func requireLogin(authenticate func(user, host, password string) bool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // one that does not parse is not on loopback
 		if r.TLS == nil && !peer.Addr().IsLoopback() {
 			http.Error(w, "a login from another machine needs TLS: start the server with --tls-cert and --tls-key", http.StatusForbidden)
 			return
 		}
-		if user, password, ok := r.BasicAuth(); !ok || !authenticate(user, password) {
+		if user, password, ok := r.BasicAuth(); !ok || !authenticate(user, peer.Addr().Unmap().String(), password) {
 			w.Header().Set("WWW-Authenticate", `Basic realm="tarn", charset="UTF-8"`)
-			http.Error(w, "log in with a SQL account", http.StatusUnauthorized)
+			http.Error(w, "log in with an administrator's SQL account", http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)

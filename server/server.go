@@ -139,7 +139,7 @@ func (s *Server) start(ctx context.Context) error {
 	sqlfuncs.Register(s.engine, sqlfuncs.Services{Lake: lake, Catalog: s.catalog, Pipelines: s.pipelines, Jobs: s.jobs})
 
 	// Nothing is ingested until both ports are won, and no statement runs until pipelines have started.
-	httpListener, err := s.bind(certificate)
+	httpListener, err := s.bind(certificate, state)
 	if err != nil {
 		return err
 	}
@@ -196,9 +196,9 @@ func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 }
 
 // bind takes both ports.
-func (s *Server) bind(certificate *tls.Config) (httpListener net.Listener, err error) {
+func (s *Server) bind(certificate *tls.Config, state string) (httpListener net.Listener, err error) {
 	s.mysql, err = listen(s.config, "mysql", s.config.MySQL, func(address string) (*mysql.Server, error) {
-		return mysql.Listen(mysql.Config{Address: address, Engine: s.engine, TLS: certificate, Logger: s.config.Logger})
+		return mysql.Listen(mysql.Config{Address: address, Engine: s.engine, TLS: certificate, Logger: s.config.Logger, SpoolDir: state})
 	})
 	if err != nil {
 		return nil, err

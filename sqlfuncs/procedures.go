@@ -1,12 +1,14 @@
 package sqlfuncs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"tarn/catalog"
+	"tarn/catalog/access"
+	"tarn/catalog/plan"
 	"tarn/catalog/query"
 	"tarn/ingest/jobs"
 	"tarn/ingest/upkeep"
@@ -32,7 +34,9 @@ func (f *funcs) sync(ctx context.Context, _ query.Caller, args []string) (*batch
 			return "", err
 		}
 		for _, s := range synced {
-			result.add(s.Database, s.Table, s.Version)
+			if mayRead(ctx, s.Database, s.Table) {
+				result.add(s.Database, s.Table, s.Version)
+			}
 		}
 		return fmt.Sprintf("%d tables", len(synced)), nil
 	}})
@@ -40,7 +44,7 @@ func (f *funcs) sync(ctx context.Context, _ query.Caller, args []string) (*batch
 
 func (f *funcs) compact(ctx context.Context, caller query.Caller, args []string) (*batch.Batch, error) {
 	result := newRows(text("table_schema"), text("table_name"), number("files_in"), number("files_out"), number("row_count"), number("bytes"))
-	return result.Batch, f.runOnTable(ctx, upkeep.KindCompact, caller, args[0], func(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
+	return result.Batch, f.runOnTable(ctx, upkeep.KindCompact, access.Alter, caller, args[0], func(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
 		done, err := opened.Compact(ctx, true)
 		result.add(def.Database, def.Name, done.FilesIn, done.FilesOut, done.Rows, done.Bytes)
 		return upkeep.DescribeCompaction(done), err
@@ -57,7 +61,7 @@ func (f *funcs) vacuum(ctx context.Context, caller query.Caller, args []string) 
 		retention = max(given, time.Nanosecond)
 	}
 	result := newRows(text("table_schema"), text("table_name"), number("files_removed"), number("bytes_removed"))
-	return result.Batch, f.runOnTable(ctx, upkeep.KindVacuum, caller, args[0], func(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
+	return result.Batch, f.runOnTable(ctx, upkeep.KindVacuum, access.Alter, caller, args[0], func(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
 		done, err := opened.Vacuum(ctx, retention)
 		result.add(def.Database, def.Name, done.Files, done.Bytes)
 		return upkeep.DescribeVacuum(done), err
@@ -65,9 +69,12 @@ func (f *funcs) vacuum(ctx context.Context, caller query.Caller, args []string) 
 }
 
 // runOnTable runs a task on the table that a procedure's argument names, as a recorded job.
-func (f *funcs) runOnTable(ctx context.Context, kind string, caller query.Caller, argument string, task upkeep.Task) error {
+func (f *funcs) runOnTable(ctx context.Context, kind string, needs access.Privilege, caller query.Caller, argument string, task upkeep.Task) error {
 	name, err := parseTableName(argument, caller.Database)
 	if err != nil {
+		return err
+	}
+	if err := query.Require(ctx, needs, name.Database, name.Table); err != nil {
 		return err
 	}
 	def, ok := f.Catalog.Table(name.Database, name.Table)
@@ -83,25 +90,11 @@ func (f *funcs) runOnTable(ctx context.Context, kind string, caller query.Caller
 	}})
 }
 
-// parseTableName reads 'db.table', or 'table' in the current database. Only a name with a dot in it needs backquotes.
+// parseTableName reads 'db.table', or 'table' in the current database.
 func parseTableName(argument, currentDatabase string) (catalog.Name, error) {
-	const maxBytes = 4096
-	parts := strings.SplitN(argument, ".", 2)
-	if strings.Contains(argument, "`") && len(argument) <= maxBytes {
-		p := newParser(argument)
-		parts = []string{p.name("a name")}
-		if p.accept(".") {
-			parts = append(parts, p.name("a table's name"))
-		}
-		if p.err != nil || p.kind != 0 {
-			parts = nil
-		}
-	}
-	if len(parts) == 1 && currentDatabase != "" {
-		parts = []string{currentDatabase, parts[0]}
-	}
-	if len(parts) != 2 || len(argument) > maxBytes {
+	database, table, ok := plan.SplitName(argument)
+	if database = cmp.Or(database, currentDatabase); !ok || database == "" {
 		return catalog.Name{}, fmt.Errorf("expected 'database.table', found %.80q", argument)
 	}
-	return catalog.Name{Database: parts[0], Table: parts[1]}, nil
+	return catalog.Name{Database: database, Table: table}, nil
 }

@@ -43,6 +43,7 @@ func Register(engine *query.Engine, services Services) {
 	})
 	f.registerProcedures(engine)
 	f.registerSystemTables(engine)
+	f.registerHistory(engine)
 }
 
 // statement is one of tarn's own statements, parsed.

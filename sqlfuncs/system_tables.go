@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"tarn/catalog"
+	"tarn/catalog/access"
 	"tarn/catalog/query"
+	"tarn/ingest/pipeline"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -22,6 +25,28 @@ func (f *funcs) registerSystemTables(engine *query.Engine) {
 	engine.RegisterSystemTable("jobs", newJobRows().Schema, f.jobRows)
 }
 
+func mayRead(ctx context.Context, database, table string) bool {
+	return query.Require(ctx, access.Select, database, table) == nil
+}
+
+func isAdministrator(ctx context.Context) bool {
+	return query.Require(ctx, access.Super, "", "") == nil
+}
+
+// readableTables returns those that the caller may read and the query has a use for.
+// That keeps the others from being opened, or named in an error.
+func (f *funcs) readableTables(ctx context.Context) []catalog.Table {
+	return slices.DeleteFunc(f.Catalog.AllTables(), func(def catalog.Table) bool {
+		return !mayRead(ctx, def.Database, def.Name) || !query.Wants(ctx, def.Database, def.Name)
+	})
+}
+
+// seesPipeline asks for all of a pipeline's tables, since its errors can name any of them.
+func seesPipeline(ctx context.Context, s pipeline.Status) bool {
+	hidden := func(t pipeline.TableStatus) bool { return !mayRead(ctx, t.Database, t.Table) }
+	return isAdministrator(ctx) || (len(s.Tables) > 0 && !slices.ContainsFunc(s.Tables, hidden))
+}
+
 func newTableRows() rows {
 	return newRows(text("table_schema"), text("table_name"), text("location"), number("version"), number("row_count"),
 		number("files"), number("bytes"), moment("committed_at"), text("pipeline"), text("source"), text("error"))
@@ -29,7 +54,7 @@ func newTableRows() rows {
 
 // tableRows lists a table that cannot be read too, with the cause in place of its figures.
 func (f *funcs) tableRows(ctx context.Context) (*batch.Batch, error) {
-	result, defs := newTableRows(), f.Catalog.AllTables()
+	result, defs := newTableRows(), f.readableTables(ctx)
 	summaries, errs := f.Catalog.Summaries(ctx, defs)
 	for i, def := range defs {
 		switch s, location := summaries[i], f.Lake.URL(def.Root); {
@@ -46,10 +71,12 @@ func newPipelineRows() rows {
 	return newRows(text("name"), text("state"), number("tables"), number("restarts"), text("last_error"), text("note"))
 }
 
-func (f *funcs) pipelineRows(context.Context) (*batch.Batch, error) {
+func (f *funcs) pipelineRows(ctx context.Context) (*batch.Batch, error) {
 	result := newPipelineRows()
 	for _, s := range f.statuses() {
-		result.add(s.Name, s.State, len(s.Tables), s.Restarts, s.LastError, s.Note)
+		if seesPipeline(ctx, s) {
+			result.add(s.Name, s.State, len(s.Tables), s.Restarts, s.LastError, s.Note)
+		}
 	}
 	return result.Batch, nil
 }
@@ -70,11 +97,11 @@ func (f *funcs) pipelineTableRows(context.Context) (*batch.Batch, error) {
 
 func newRejectRows() rows {
 	return newRows(text("pipeline"), text("table_schema"), text("table_name"), text("position"), text("cause"),
-		binary("payload"), moment("rejected_at"))
+		binary("record_key"), binary("payload"), moment("rejected_at"))
 }
 
 func (f *funcs) rejectRows(ctx context.Context) (*batch.Batch, error) {
-	result, defs := newRejectRows(), f.Catalog.AllTables()
+	result, defs := newRejectRows(), f.readableTables(ctx)
 	summaries, errs := f.Catalog.Summaries(ctx, defs)
 	for i, def := range defs {
 		var rejects []table.Reject
@@ -86,7 +113,7 @@ func (f *funcs) rejectRows(ctx context.Context) (*batch.Batch, error) {
 			return nil, fmt.Errorf("read the rejects of %s: %w", def.FullName(), err)
 		}
 		for _, r := range rejects {
-			if result.add(r.Pipeline, def.Database, def.Name, r.Position, r.Cause, r.Payload, r.At).Size() > maxRejectBytes {
+			if result.add(r.Pipeline, def.Database, def.Name, r.Position, r.Cause, r.RecordKey, r.Payload, r.At).Size() > maxRejectBytes {
 				return nil, fmt.Errorf("tarn.rejects holds more than %d bytes, reached at %s", maxRejectBytes, def.FullName())
 			}
 		}
@@ -108,10 +135,17 @@ func newJobRows() rows {
 		moment("started_at"), moment("finished_at"), text("detail"), text("error"))
 }
 
-func (f *funcs) jobRows(context.Context) (*batch.Batch, error) {
-	result := newJobRows()
+// jobRows gives an administrator every run, and others the runs on the tables that they may read.
+func (f *funcs) jobRows(ctx context.Context) (*batch.Batch, error) {
+	result, all, hidden := newJobRows(), isAdministrator(ctx), map[string]bool{}
+	for _, def := range f.Catalog.AllTables() {
+		target := def.FullName().String() // two tables share one if a name has a dot
+		hidden[target] = hidden[target] || !mayRead(ctx, def.Database, def.Name)
+	}
 	for _, r := range f.Jobs.History() {
-		result.add(r.ID, r.Kind, r.Target, r.State, r.Attempt, r.Started, r.Finished, r.Detail, r.Error)
+		if isHidden, isTable := hidden[r.Target]; all || (isTable && !isHidden) {
+			result.add(r.ID, r.Kind, r.Target, r.State, r.Attempt, r.Started, r.Finished, r.Detail, r.Error)
+		}
 	}
 	return result.Batch, nil
 }

@@ -12,7 +12,7 @@ import (
 	"tarn/catalog/query/querytest"
 )
 
-// BenchmarkColumnsOfOneTable times what a client asks when it browses, among 1,000 tables of 20 columns.
+// BenchmarkColumnsOfOneTable times what a client asks when it browses, among 3,000 tables of 20 columns.
 func BenchmarkColumnsOfOneTable(b *testing.B) {
 	session := querytest.NewEngine(b, laketest.InMemory(b), b.Output()).NewSession(query.Identity{User: "root"})
 	defer session.Close()
@@ -27,10 +27,19 @@ func BenchmarkColumnsOfOneTable(b *testing.B) {
 	for i := range columns {
 		columns[i] = fmt.Sprintf("c%d VARCHAR(20)", i)
 	}
-	for i := range 1000 {
+	for i := range 3000 {
 		run(fmt.Sprintf("CREATE TABLE shop.t%d (%s)", i, strings.Join(columns, ", ")))
 	}
-	for b.Loop() {
-		require.Len(b, run("SELECT column_name FROM information_schema.columns WHERE table_schema = 'shop' AND table_name = 't7'"), 20)
+	for name, text := range map[string]string{
+		"equal":    "SELECT * FROM information_schema.columns WHERE table_schema = 'shop' AND table_name = 't2999'",
+		"like":     "SELECT * FROM information_schema.columns WHERE table_schema LIKE 'shop' AND table_name LIKE 't2999'",
+		"lower":    "SELECT * FROM information_schema.columns WHERE LOWER(table_name) = 't2999'",
+		"describe": "DESCRIBE shop.t2999",
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				require.Len(b, run(text), 20)
+			}
+		})
 	}
 }

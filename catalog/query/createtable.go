@@ -6,78 +6,145 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dolthub/go-mysql-server/sql"
-	gmsplan "github.com/dolthub/go-mysql-server/sql/plan"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 
 	"tarn/catalog"
-	"tarn/catalog/plan"
+	"tarn/catalog/access"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
 
+const codeNullInKey = 1171
+
 func createsTable(ddl *ast.DDL) bool {
-	return ddl.Action == ast.CreateStr && (ddl.TableSpec != nil || ddl.OptSelect != nil || ddl.OptLike != nil)
+	return ddl.Action == ast.CreateStr && ddl.OptSelect == nil && (ddl.TableSpec != nil || ddl.OptLike != nil)
 }
 
-func (r *statement) createTable(create *ast.DDL) error {
-	name, err := r.fullName(create.Table)
+// createTableFrom runs a CREATE TABLE. For one with a query, results are the query's columns,
+// and the table appears only when fill has committed its rows.
+func (r *statement) createTableFrom(create *ast.DDL, results []Column, fill catalog.Fill) error {
+	name, err := r.allowedName(access.Create, create.Table)
 	if err != nil {
 		return err
 	}
-	if err := checkDefinition(create); err != nil {
+	var schema *batch.Schema
+	properties := map[string]string{}
+	if create.OptLike != nil {
+		schema, err = r.schemaLike(create.OptLike.LikeTables[0], properties)
+	} else {
+		schema, err = r.schemaOf(cmp.Or(create.TableSpec, &ast.TableSpec{}), results, properties)
+	}
+	if err != nil {
 		return err
 	}
-	for _, property := range slices.Sorted(maps.Keys(r.properties)) {
-		if err := table.CheckProperty(property, r.properties[property]); err != nil {
-			return err
+	maps.Copy(properties, r.properties)
+	if err := table.CheckDefinition(schema, properties); err != nil {
+		return err
+	}
+	var fillErr error // kept apart, as it says nothing of this table's name
+	guarded := func(created *table.Table) error {
+		if fill != nil {
+			fillErr = fill(created)
 		}
+		return fillErr
 	}
-	bound, _, err := r.bind(create)
-	if err != nil {
-		return err
+	if create.Temporary {
+		err = r.createTemporary(name, schema, properties, guarded)
+	} else {
+		_, err = r.engine.catalog.CreateFilledTable(r.ctx, catalog.Table{Database: name.Database, Name: name.Table}, schema, properties, guarded)
 	}
-	schema, err := schemaOf(bound.(*gmsplan.CreateTable).PkSchema())
-	if err != nil {
-		return err
+	if fillErr != nil {
+		return fillErr
 	}
-	_, err = r.engine.catalog.CreateTable(r.ctx, catalog.Table{Database: name.Database, Name: name.Table}, schema, r.properties)
 	return r.tolerate(withCodes(err, codeTableExists, codeUnknownDatabase, codeBadTableName), create.IfNotExists, codeTableExists)
 }
 
-func schemaOf(declared sql.PrimaryKeySchema) (*batch.Schema, error) {
-	schema := &batch.Schema{Key: declared.PkOrdinals}
-	for _, column := range declared.Schema {
-		if text, ok := column.Type.(sql.StringType); ok && text.Collation() != sql.Collation_binary { // NVARCHAR brings its own
-			if err := checkOption("collate", text.Collation().Name()); err != nil {
-				return nil, err
-			}
+// schemaLike returns another table's schema, and adds its properties to the given ones.
+func (r *statement) schemaLike(other ast.TableName, properties map[string]string) (*batch.Schema, error) {
+	name, err := r.allowedName(access.Select, other)
+	if err != nil {
+		return nil, err
+	}
+	_, summary, err := r.describeTable(name)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(properties, summary.Properties)
+	schema := &batch.Schema{Fields: slices.Clone(summary.Schema.Fields), Key: summary.Schema.Key}
+	for at := range schema.Fields {
+		field := &schema.Fields[at]
+		field.NotNull = field.NotNull || slices.Contains(schema.Key, at)
+		if field.Type.Kind == batch.Unknown { // shown as text, and no source will say otherwise
+			field.Type = batch.Of(batch.String)
 		}
-		field, err := plan.FieldOf(column)
-		if err != nil {
-			return nil, newError(codeUnsupported, "%s", AsError(err))
-		}
-		field.NotNull = field.NotNull || column.PrimaryKey
-		schema.Fields = append(schema.Fields, field)
 	}
 	return schema, nil
 }
 
-// checkDefinition refuses whatever a table would not honour. It removes the character
-// sets that it allows, because the binder would give them a case-insensitive collation.
-func checkDefinition(create *ast.DDL) error {
-	spec := create.TableSpec
+// schemaOf refuses whatever a table would not honour. It adds the table's comment to properties.
+// As in MySQL, the columns that are only declared come first, and then the results, each as declared if it is.
+func (r *statement) schemaOf(spec *ast.TableSpec, results []Column, properties map[string]string) (*batch.Schema, error) {
+	if err := r.checkTableSpec(spec, properties); err != nil {
+		return nil, err
+	}
+	selected, err := fieldsOf(results)
+	if err != nil {
+		return nil, err
+	}
+	schema, fromQuery, declared := &batch.Schema{}, &batch.Schema{Fields: selected}, map[string]bool{}
+	var keys [][]*ast.IndexField
+	for _, column := range spec.Columns {
+		if declared[column.Name.Lowered()] {
+			return nil, duplicateColumn(column.Name.String())
+		}
+		declared[column.Name.Lowered()] = true
+		field, err := r.declaredField(column)
+		if err != nil {
+			return nil, err
+		}
+		if at := fromQuery.Index(field.Name); at >= 0 {
+			selected[at] = field
+		} else {
+			schema.Fields = append(schema.Fields, field)
+		}
+		if keyOption(column.Type) != "" {
+			keys = append(keys, []*ast.IndexField{{Column: column.Name}})
+		}
+	}
+	schema.Fields = append(schema.Fields, selected...)
+	for _, index := range spec.Indexes {
+		switch info := index.Info; {
+		case !info.Primary:
+			err = r.ignoreIndex(schema, strings.Fields(info.Type)[0], index.Fields)
+		case len(index.Options) > 0 && (len(index.Options) > 1 || index.Options[0].Using == ""):
+			err = unsupported("An option of the PRIMARY KEY", "")
+		default:
+			keys = append(keys, index.Fields)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(keys) > 1 {
+		return nil, newError(codeManyPrimaryKeys, "Multiple primary key defined")
+	}
+	if err := setKey(schema, slices.Concat(keys...)); err != nil {
+		return nil, err
+	}
+	for _, column := range spec.Columns {
+		if bool(column.Type.Null) && slices.Contains(schema.Key, schema.Index(column.Name.String())) {
+			return nil, newError(codeNullInKey, "All parts of a PRIMARY KEY must be NOT NULL")
+		}
+	}
+	return schema, nil
+}
+
+func (r *statement) checkTableSpec(spec *ast.TableSpec, properties map[string]string) error {
 	switch {
-	case create.Temporary:
-		return unsupported("CREATE TEMPORARY TABLE", "")
-	case create.OptSelect != nil:
-		return unsupported("CREATE TABLE ... AS SELECT", "")
-	case create.OptLike != nil:
-		return unsupported("CREATE TABLE ... LIKE", "")
 	case spec.PartitionOpt != nil:
 		return unsupported("PARTITION BY", "")
 	case len(spec.Columns) > batch.MaxColumns:
-		return newError(codeUnknown, "A table can have at most %d columns", batch.MaxColumns)
+		return tooManyColumns()
 	case len(spec.Constraints) > 0:
 		if _, foreign := spec.Constraints[0].Details.(*ast.ForeignKeyDefinition); foreign {
 			return unsupported("FOREIGN KEY", "")
@@ -85,95 +152,58 @@ func checkDefinition(create *ast.DDL) error {
 		return unsupported("CHECK", "")
 	}
 	for _, option := range spec.TableOpts {
-		if err := checkOption(option.Name, option.Value); err != nil {
+		if strings.EqualFold(option.Name, "comment") {
+			properties[table.CommentProperty] = option.Value
+		} else if err := r.checkTableOption(option.Name, option.Value); err != nil {
 			return err
 		}
-	}
-	spec.TableOpts = nil
-
-	names, keys := map[string]bool{}, len(spec.Indexes)
-	for _, column := range spec.Columns {
-		if names[column.Name.Lowered()] {
-			return newError(codeDuplicateColumn, "Duplicate column name '%s'", column.Name)
-		}
-		names[column.Name.Lowered()] = true
-		if feature := ignoredFeature(column.Type); feature != "" {
-			return unsupported(feature+" (column "+column.Name.String()+")", "")
-		}
-		if err := cmp.Or(checkOption("character set", column.Type.Charset), checkOption("collate", column.Type.Collate)); err != nil {
-			return err
-		}
-		column.Type.Charset, column.Type.Collate, column.Type.BinaryCollate = "", "", false
-		if keyOption(column.Type) != "" {
-			keys++
-		}
-	}
-	for _, index := range spec.Indexes {
-		if err := checkKey(index, names); err != nil {
-			return err
-		}
-	}
-	if keys > 1 {
-		return newError(codeManyPrimaryKeys, "Multiple primary key defined")
 	}
 	return nil
 }
 
-// keyOption returns a column's KEY, PRIMARY KEY or UNIQUE, whose constants the parser does not export.
-func keyOption(column ast.ColumnType) string {
-	return strings.ToUpper(strings.TrimSpace(ast.String(&ast.ColumnType{KeyOpt: column.KeyOpt})))
-}
-
-func ignoredFeature(column ast.ColumnType) string {
-	_, defaultsToNull := column.Default.(*ast.NullVal)
-	switch key := keyOption(column); {
-	case bool(column.Autoincrement), strings.EqualFold(column.Type, "serial"):
-		return "AUTO_INCREMENT"
-	case key != "" && key != "KEY" && key != "PRIMARY KEY":
-		return key
-	case column.Default != nil && (!defaultsToNull || bool(column.NotNull)):
-		return "DEFAULT"
-	case column.OnUpdate != nil:
-		return "ON UPDATE"
-	case column.GeneratedExpr != nil:
-		return "GENERATED ALWAYS AS"
-	case column.ForeignKeyDef != nil:
-		return "FOREIGN KEY"
-	case column.Constraint != nil:
-		return "CHECK"
-	case column.Comment != nil:
-		return "COMMENT"
-	case bool(column.Zerofill):
-		return "ZEROFILL"
-	case len(column.EnumValues) > 0: // as text they would sort in another order
-		return strings.ToUpper(column.Type)
-	}
-	return ""
-}
-
-func checkKey(index *ast.IndexDefinition, columns map[string]bool) error {
-	switch {
-	case index.Info.Unique && !index.Info.Primary:
-		return unsupported("UNIQUE", "")
-	case !index.Info.Primary:
-		return unsupported("A secondary INDEX", "")
-	case len(index.Options) > 0:
-		return unsupported("An option of the PRIMARY KEY", "")
-	}
-	seen := map[string]bool{}
-	for _, part := range index.Fields {
-		switch name := part.Column.Lowered(); {
+func setKey(schema *batch.Schema, parts []*ast.IndexField) error {
+	for _, part := range parts {
+		switch at := schema.Index(part.Column.String()); {
 		case part.Expression != nil || part.Length != nil:
 			return unsupported("A PRIMARY KEY on a prefix or an expression", "")
-		case !columns[name]:
-			return newError(codeUnknownKeyColumn, "Key column '%s' doesn't exist in table", part.Column)
-		case seen[name]:
-			return newError(codeDuplicateColumn, "Duplicate column name '%s'", part.Column)
+		case at < 0:
+			return unknownKeyColumn(part)
+		case slices.Contains(schema.Key, at):
+			return duplicateColumn(part.Column.String())
 		default:
-			seen[name] = true
+			schema.Key, schema.Fields[at].NotNull = append(schema.Key, at), true
 		}
 	}
 	return nil
+}
+
+func unknownKeyColumn(part *ast.IndexField) error {
+	return newError(codeUnknownKeyColumn, "Key column '%s' doesn't exist in table", part.Column)
+}
+
+// ignoreIndex accepts a plain index, which changes no answer, and refuses the kinds that do.
+func (r *statement) ignoreIndex(schema *batch.Schema, kind string, parts []*ast.IndexField) error {
+	if !isAnyName(kind, "", "key", "index") {
+		return unsupported("A "+strings.ToUpper(kind)+" index", "")
+	}
+	for _, part := range parts {
+		if part.Expression == nil && schema.Index(part.Column.String()) < 0 {
+			return unknownKeyColumn(part)
+		}
+	}
+	r.ctx.Warn(codeUnsupported, "The index is ignored, as tarn has no secondary indexes: the property cluster_by speeds up such filters")
+	return nil
+}
+
+// checkTableOption is checkOption, but only warns of those that say how MySQL lays out its files.
+func (r *statement) checkTableOption(name, value string) error {
+	isLayout := isAnyName(name, "row_format", "key_block_size", "pack_keys", "checksum", "delay_key_write", "compression",
+		"avg_row_length", "min_rows", "max_rows", "autoextend_size", "stats_persistent", "stats_auto_recalc", "stats_sample_pages")
+	if isLayout || (isAnyName(name, "engine") && isAnyName(value, "myisam", "aria", "memory", "archive", "csv", "rocksdb")) {
+		r.ctx.Warn(codeUnsupported, "%s=%s is ignored, as every table is a Delta table", strings.ToUpper(name), value)
+		return nil
+	}
+	return checkOption(name, value)
 }
 
 // checkOption allows the options of a database, table or column that only say what is so anyway.
@@ -183,6 +213,7 @@ func checkOption(name, value string) error {
 		"character set": {"utf8mb4"},
 		"charset":       {"utf8mb4"},
 		"collate":       {"utf8mb4_0900_bin", "utf8mb4_bin"},
+		"encryption":    {"n"},
 	}[strings.ToLower(name)]
 	switch {
 	case allowed == nil:

@@ -43,17 +43,15 @@ func TestCreateTableRefusesWhatItWouldIgnore(t *testing.T) {
 	for definition, feature := range map[string]string{
 		"(a INT UNIQUE)":                             "UNIQUE",
 		"(a INT, UNIQUE KEY (a))":                    "UNIQUE",
-		"(a INT, KEY (a))":                           "INDEX",
 		"(a INT REFERENCES p (id))":                  "FOREIGN KEY",
 		"(a INT, FOREIGN KEY (a) REFERENCES p (id))": "FOREIGN KEY",
 		"(a INT CHECK (a > 0))":                      "CHECK",
 		"(a INT, CHECK (a > 0))":                     "CHECK",
-		"(a INT DEFAULT 1)":                          "DEFAULT",
+		"(a INT DEFAULT (RAND()))":                   "DEFAULT",
 		"(a INT AUTO_INCREMENT PRIMARY KEY)":         "AUTO_INCREMENT",
 		"(a SERIAL)":                                 "AUTO_INCREMENT",
 		"(a TIMESTAMP ON UPDATE CURRENT_TIMESTAMP)":  "ON UPDATE",
 		"(a INT, b INT AS (a + 1))":                  "GENERATED",
-		"(a INT COMMENT 'x')":                        "COMMENT",
 		"(a INT ZEROFILL)":                           "ZEROFILL",
 		"(a ENUM('x'))":                              "ENUM",
 		"(a NVARCHAR(5))":                            "utf8mb3_general_ci",
@@ -62,16 +60,14 @@ func TestCreateTableRefusesWhatItWouldIgnore(t *testing.T) {
 		"(a TEXT COLLATE utf8mb4_0900_ai_ci)":        "utf8mb4_0900_ai_ci",
 		"(a TEXT CHARACTER SET latin1)":              "latin1",
 		"(a TEXT) COLLATE = utf8mb4_general_ci":      "utf8mb4_general_ci",
-		"(a TEXT) ENGINE = MEMORY":                   "MEMORY",
-		"(a TEXT) COMMENT = 'x'":                     "COMMENT",
+		"(a TEXT) ENGINE = BLACKHOLE":                "BLACKHOLE",
+		"(a TEXT, FULLTEXT KEY (a))":                 "FULLTEXT",
 		"(a VARCHAR(9), PRIMARY KEY (a(3)))":         "prefix",
 		"(a INT) PARTITION BY HASH (a) PARTITIONS 2": "PARTITION",
-		"AS SELECT 1":                                "SELECT",
-		"LIKE other":                                 "LIKE",
 	} {
 		f.fails("CREATE TABLE t "+definition, 1235, feature)
 	}
-	f.fails("CREATE TEMPORARY TABLE t (a INT)", 1235, "TEMPORARY")
+	f.fails("CREATE TABLE t (a INT NULL, PRIMARY KEY (a))", 1171, "NOT NULL")
 	f.fails("CREATE TABLE t (a INT, A INT)", 1060, "A")
 	f.fails("CREATE TABLE t (a INT, PRIMARY KEY (b))", 1072, "b")
 	f.fails("CREATE TABLE t (a INT PRIMARY KEY, b INT, PRIMARY KEY (b))", 1068, "primary key")

@@ -10,6 +10,7 @@ import (
 	"github.com/dolthub/go-mysql-server/sql/planbuilder"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 
+	"tarn/catalog/access"
 	"tarn/catalog/query/lexer"
 	"tarn/storage/batch"
 )
@@ -56,13 +57,16 @@ func (r *statement) execute() (*Result, error) {
 	if r.ctx.Err() != nil || r.session.ctx.Err() != nil {
 		return nil, interrupted()
 	}
-	if show, ok := r.tree.(*ast.Show); !ok || !strings.EqualFold(show.Type, "warnings") {
-		r.ctx.ClearWarnings()
+	if r.rights().Account == (access.Name{}) {
+		return nil, newError(codeAccessDenied, "Access denied for user %s: the account has been dropped or locked", r.user())
 	}
 	if r.own != nil {
+		if err := r.requireAdministrator(); err != nil {
+			return nil, err
+		}
 		return r.runOwn(r.own.Run)
 	}
-	if r.tree == nil {
+	if r.handler == nil {
 		return &Result{}, nil // as MySQL answers a comment
 	}
 	return r.handler(r)
@@ -70,30 +74,14 @@ func (r *statement) execute() (*Result, error) {
 
 // bind resolves the names in a tree and checks the grants that it needs.
 func (r *statement) bind(tree ast.Statement) (sql.Node, *sql.QueryFlags, error) {
-	binder := planbuilder.New(r.ctx, r.engine.analyzer.Catalog, nil)
+	binder := planbuilder.New(r.ctx, r.guard(tree), nil)
 	if len(r.arguments) > 0 {
 		binder.SetBindings(r.arguments)
 	}
 	return binder.BindOnly(tree, r.text, nil)
 }
 
-// authorize checks the grants of a statement that is not bound.
-func (r *statement) authorize(needs ast.AuthInformation) error {
-	handler := r.engine.analyzer.Catalog.AuthHandler
-	return handler.HandleAuth(r.ctx, handler.NewQueryState(r.ctx), needs)
-}
-
-func (r *statement) requireAdministrator() error {
-	if !r.engine.accounts().UserHasPrivileges(r.ctx, sql.NewPrivilegedOperation(sql.PrivilegeCheckSubject{}, sql.PrivilegeType_Super)) {
-		return newError(codePrivilegeNeeded, "Access denied; you need the SUPER privilege for this operation")
-	}
-	return nil
-}
-
 func (r *statement) runOwn(run func(context.Context, Caller) (*batch.Batch, error)) (*Result, error) {
-	if err := r.requireAdministrator(); err != nil {
-		return nil, err
-	}
 	rows, err := run(r.ctx, Caller{User: r.session.identity.User, Database: r.ctx.GetCurrentDatabase()})
 	if err != nil {
 		return nil, err
@@ -108,6 +96,8 @@ func (r *statement) call(call *ast.Call) (*Result, error) {
 	case !ok || (qualifier != "" && !strings.EqualFold(qualifier, systemDatabase)):
 		return nil, newError(codeUnknownRoutine, "PROCEDURE %s does not exist; the procedures are: %s",
 			call.ProcName, strings.Join(slices.Sorted(maps.Keys(r.engine.procedures)), ", "))
+	case r.rights().On(access.Object{Database: systemDatabase, Name: name, Procedure: true})&access.Execute == 0:
+		return nil, newError(codeRoutineDenied, "execute command denied to user %s for routine '%s.%s'", r.user(), systemDatabase, name)
 	case call.AsOf != nil:
 		return nil, unsupported("CALL ... AS OF", "")
 	case count < procedure.minArgs:

@@ -1,6 +1,6 @@
 // Package query runs SQL text on behalf of an identity, with no wire protocol.
 //
-// go-mysql-server parses, resolves names, checks grants and answers SHOW and SET. Every SELECT
+// go-mysql-server parses, resolves names, and answers SET and some of SHOW. Every SELECT
 // is lowered by package plan and runs in DuckDB, over snapshots pinned at one instant.
 package query
 
@@ -15,6 +15,7 @@ import (
 	"github.com/dolthub/go-mysql-server/sql/analyzer"
 
 	"tarn/catalog"
+	"tarn/catalog/access"
 	"tarn/catalog/duckdb"
 	"tarn/catalog/plan"
 	"tarn/storage/batch"
@@ -63,9 +64,11 @@ type procedure struct {
 // Engine is safe for concurrent use, but its Register methods must be called before the first session.
 type Engine struct {
 	catalog  *catalog.Catalog
+	accounts *access.Directory
 	logger   *slog.Logger
 	duck     *duckdb.DB
 	analyzer *analyzer.Analyzer
+	recent   queryLog
 
 	systemTables map[string]systemTable
 	parsers      []statementParser
@@ -84,16 +87,17 @@ func New(config Config) (*Engine, error) {
 		catalog: config.Catalog, logger: config.Logger,
 		systemTables: map[string]systemTable{}, procedures: map[string]procedure{}, sessions: map[uint32]*Session{},
 	}
-	e.analyzer = analyzer.NewDefault(provider{e})
+	e.analyzer = analyzer.NewDefault(withAccounts{provider{e}})
 	e.analyzer.Catalog.InfoSchema = informationSchema{e.analyzer.Catalog.InfoSchema}
-	if err := e.loadAccounts(config.RootPassword); err != nil {
+	e.recent.register(e)
+	var err error
+	if e.accounts, err = access.Open(context.Background(), config.Catalog, config.RootPassword); err != nil {
 		return nil, fmt.Errorf("load the accounts: %w", err)
 	}
 	var functions []duckdb.Function
 	for _, f := range plan.GoFunctions() {
 		functions = append(functions, duckdb.Function{Name: f.Name, Args: f.Args, Result: f.Result, Eval: f.Eval})
 	}
-	var err error
 	e.duck, err = duckdb.Open(duckdb.Config{
 		Files: config.Files, MemoryBytes: config.MemoryBytes, SpillDir: config.SpillDir,
 		Setup: plan.DuckDBSettings(), Functions: functions,
@@ -112,8 +116,9 @@ func (e *Engine) Close() error {
 }
 
 // RegisterSystemTable adds tarn.<name>. rows is called once for each query that reads it.
+// A reader gets only the rows that visibleRows allows.
 func (e *Engine) RegisterSystemTable(name string, schema *batch.Schema, rows func(context.Context) (*batch.Batch, error)) {
-	e.systemTables[strings.ToLower(name)] = systemTable{tableInfo{name: name, schema: schema}, rows}
+	e.systemTables[strings.ToLower(name)] = systemTable{tableInfo{name: name, schema: schema}, visibleRows(rows)}
 }
 
 // RegisterStatements adds a parser that is tried before MySQL's, on one statement at a time.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/dolthub/go-mysql-server/sql"
@@ -69,13 +70,30 @@ const (
 	codeBadPassword       = 1819
 	codeOutOfMemory       = 3170
 	codeInUse             = 3730
+
+	codeEmptyQuery          = 1065
+	codeLockedForReading    = 1099
+	codeNotRolledBack       = 1196
+	codeLockWait            = 1205
+	codeRetryTransaction    = 1213
+	codeUnknownPrepared     = 1243
+	codeDerivedAlias        = 1248
+	codeNotPreparable       = 1295
+	codeUnknownTimeZone     = 1298
+	codeTooManyPrepared     = 1461
+	codeInTransaction       = 1568
+	codeReadOnlyTransaction = 1792
+	codeTimeLimit           = 3024
+	codeBadJSONArgument     = 3141
+	codeBadJSONPath         = 3143
+	codeLocalFilesOff       = 3948
 )
 
 func stateOf(code uint16) string {
 	switch code {
 	case codeDatabaseDenied, codeUnknownDatabase, codeSyntax, codeDuplicateAlias, codeManyPrimaryKeys,
 		codeUnknownKeyColumn, codeBadDatabaseName, codeBadTableName, codeTableDenied, codePrivilegeNeeded,
-		codeBadVariableValue, codeUnsupported, codeUnknownRoutine, codeArgumentCount, codeFunctionArguments:
+		codeBadVariableValue, codeUnsupported, codeUnknownRoutine, codeArgumentCount, codeBadSeparator, codeFunctionArguments:
 		return "42000"
 	case codeAccessDenied:
 		return "28000"
@@ -83,13 +101,13 @@ func stateOf(code uint16) string {
 		return "3D000"
 	case codeTableExists:
 		return "42S01"
-	case codeNoTableToDrop, codeUnknownTable:
+	case codeNoTableToDrop, codeUnknownTable, 1109:
 		return "42S02"
 	case codeDuplicateColumn:
 		return "42S21"
 	case codeUnknownColumn:
 		return "42S22"
-	case codeAmbiguous:
+	case codeAmbiguous, 1048, 1062:
 		return "23000"
 	case codePacketTooLarge:
 		return "08S01"
@@ -97,10 +115,28 @@ func stateOf(code uint16) string {
 		return "21000"
 	case codeWrongValue:
 		return "22007"
-	case codeOutOfRange:
+	case 1138:
+		return "22004"
+	case 1136:
+		return "21S01"
+	case 1406:
+		return "22001"
+	case 1261, 1262, 1265:
+		return "01000"
+	case 3140, codeBadJSONArgument:
+		return "22032"
+	case codeOutOfRange, 1264:
 		return "22003"
 	case codeInterrupted:
 		return "70100"
+	case codeRetryTransaction:
+		return "40001"
+	case codeInTransaction:
+		return "25001"
+	case codeReadOnlyTransaction:
+		return "25006"
+	case codeBadJSONPath, codeEmptyQuery, codeDerivedAlias, codeTooManyPrepared, codeLocalFilesOff, 1067, 1090, 1091, 1101, 1110, 1166, 1171:
+		return "42000"
 	}
 	return "HY000"
 }
@@ -135,8 +171,12 @@ func AsError(err error) *Error {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return interrupted()
 	}
+	if sql.ErrDatabaseNotFound.Is(err) && strings.HasSuffix(err.Error(), " performance_schema") {
+		// Tools expect the database, and pass over a table that it lacks.
+		return newError(codeUnknownTable, "Table doesn't exist: performance_schema has none")
+	}
 	if code, ok := binderCode(err); ok {
-		return newError(code, "%s", err)
+		return newError(code, "%s", inMySQLsWords(err.Error()))
 	}
 	coded, ok := errors.AsType[*mysql.SQLError](err)
 	if !ok {
@@ -149,9 +189,25 @@ func AsError(err error) *Error {
 	return converted
 }
 
+var (
+	missingDatabase = regexp.MustCompile(`(?s)^database not found: (.*)$`)
+	missingColumn   = regexp.MustCompile(`^column "(.*)" could not be found in any table in scope$`)
+	missingOfTable  = regexp.MustCompile(`^table "(.*)" does not have column "(.*)"$`)
+)
+
+// inMySQLsWords rewords the binder's messages that tools, such as Superset, recognise by their text.
+func inMySQLsWords(message string) string {
+	message = missingDatabase.ReplaceAllString(message, "Unknown database '$1'")
+	message = missingColumn.ReplaceAllString(message, "Unknown column '$1'")
+	return missingOfTable.ReplaceAllString(message, "Unknown column '$1.$2'")
+}
+
 // binderCode knows the errors that go-mysql-server itself reports as unknown.
 func binderCode(err error) (uint16, bool) {
 	for kind, code := range map[*kinds.Kind]uint16{
+		sql.ErrDatabaseNotFound:            codeUnknownDatabase,
+		sql.ErrInvalidTimeZone:             codeUnknownTimeZone,
+		sql.ErrStoredProcedureDoesNotExist: codeUnknownRoutine,
 		sql.ErrColumnNotFound:              codeUnknownColumn,
 		sql.ErrTableColumnNotFound:         codeUnknownColumn,
 		sql.ErrAmbiguousColumnName:         codeAmbiguous,
@@ -193,6 +249,10 @@ func fromDuckDB(failure *duckdb.Error) *Error {
 	case failure.Class != duckdb.Other:
 	case strings.Contains(failure.Message, "value is out of range"):
 		code = codeOutOfRange
+	case strings.Contains(failure.Message, "invalid JSON text"):
+		code = codeBadJSONArgument
+	case strings.Contains(failure.Message, "invalid JSON path"):
+		code = codeBadJSONPath
 	case strings.HasPrefix(failure.Message, "More than one row returned by a subquery"):
 		return newError(codeSubqueryRows, "Subquery returns more than 1 row")
 	}

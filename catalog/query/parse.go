@@ -14,7 +14,6 @@ import (
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 	"github.com/dolthub/vitess/go/vt/vterrors"
 
-	"tarn/catalog/plan"
 	"tarn/catalog/query/lexer"
 )
 
@@ -23,6 +22,9 @@ const (
 	operatorsMax = 200_000
 	nestingMax   = 1000
 )
+
+// versionNumber is Version as version comments spell it.
+const versionNumber = 80040
 
 // parsed is a statement before its names are resolved. It is tarn's own or MySQL's.
 type parsed struct {
@@ -33,6 +35,7 @@ type parsed struct {
 	// shown is the text without secrets. It is empty until the statement is known to be what it seems.
 	shown      string
 	properties map[string]string // of CREATE TABLE ... WITH
+	syntax     writeSyntax
 	parameters int
 	arguments  map[string]ast.Expr
 }
@@ -45,7 +48,7 @@ func (r *statement) parse(text string) error {
 	if !lexer.IsBlank(rest) {
 		return syntaxErrorf("the text holds more than one statement")
 	}
-	if text == "" {
+	if text = lexer.Unversioned(text, versionNumber); text == "" {
 		return nil
 	}
 	for _, parse := range r.engine.parsers {
@@ -67,14 +70,18 @@ func (r *statement) parse(text string) error {
 }
 
 func (r *statement) parseMySQL(original string) error {
-	text, err := r.prescan(original)
+	text, err := r.prescan(r.rewriteWrite(original))
 	if err != nil {
+		return err
+	}
+	if r.handler, err = recognize(text); r.handler != nil || err != nil {
+		r.text, r.shown = text, withoutPasswords(original)
 		return err
 	}
 	if text, r.properties, err = cutProperties(text); err != nil {
 		return err
 	}
-	r.text = plan.Rewrite(rewritePasswordChange(text, r.session.identity.User))
+	r.text = r.rewrite(text)
 	r.tree, err = ast.ParseWithOptions(r.ctx, r.text, sql.LoadSqlMode(r.ctx).ParserOptions())
 	if errors.Is(err, ast.ErrEmpty) {
 		return nil
@@ -88,8 +95,9 @@ func (r *statement) parseMySQL(original string) error {
 	if r.handler, err = handlerOf(r.tree, original); err != nil {
 		return err
 	}
-	if r.shown = original; changesPassword(r.tree) {
-		r.shown = "ALTER USER ... IDENTIFIED BY ..."
+	r.shown = withoutPasswords(original)
+	if prepare, ok := r.tree.(*ast.Prepare); ok {
+		r.shown = "PREPARE " + quoteName(prepare.Name) + " FROM ..." // which may hold a password
 	}
 	return nil
 }
@@ -154,6 +162,9 @@ func syntaxError(text string, err error) *Error {
 	}
 	if reason == "syntax error" || strings.ContainsAny(reason, `'"`) {
 		reason = "check the text"
+	}
+	if strings.HasPrefix(reason, "Every derived table") {
+		return newError(codeDerivedAlias, "%s", reason)
 	}
 	return syntaxErrorf("%s %s at line %d", reason, place, 1+strings.Count(text[:near.Start], "\n"))
 }

@@ -1,30 +1,49 @@
 package query
 
 import (
-	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 
 	"github.com/dolthub/go-mysql-server/sql"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+
+	"tarn/catalog/plan"
 )
 
-// processList serves SHOW PROCESSLIST and information_schema.PROCESSLIST.
+// processList has every session, whoever asks.
 type processList struct {
 	sql.EmptyProcessList
 	engine *Engine
 }
 
-func (p processList) Processes() []sql.Process {
+func (p processList) Processes() (processes []sql.Process) {
 	p.engine.mu.Lock()
 	defer p.engine.mu.Unlock()
-	processes := make([]sql.Process, 0, len(p.engine.sessions))
-	for _, session := range p.engine.sessions {
-		processes = append(processes, session.process)
+	for _, id := range slices.Sorted(maps.Keys(p.engine.sessions)) {
+		processes = append(processes, p.engine.sessions[id].process)
 	}
-	slices.SortFunc(processes, func(a, b sql.Process) int { return cmp.Compare(a.Connection, b.Connection) })
 	return processes
+}
+
+// processRows lists the sessions whose work the caller may see.
+func (r *statement) processRows(*plan.Scan) (rows []sql.Row) {
+	for _, p := range r.ctx.ProcessList.Processes() {
+		if !callerOf(r.ctx).seesWorkOf(p.User) {
+			continue
+		}
+		var database, text any
+		state := ""
+		if p.Database != "" {
+			database = p.Database
+		}
+		if p.Command == sql.ProcessCommandQuery {
+			state, text = "executing", p.Query
+		}
+		rows = append(rows, sql.Row{p.Connection, p.User, p.Host, database, string(p.Command), p.Seconds(), state, text})
+	}
+	return rows
 }
 
 // kill needs no privilege for the user's own connections, since that is how drivers cancel.

@@ -19,10 +19,12 @@ const systemDatabase = "tarn"
 
 // tableScope is what one statement has learnt of the tables. It travels in the statement's context.
 type tableScope struct {
-	pinned map[string]*table.Snapshot       // by table id
-	listed map[string]map[string]*lakeTable // by database, then lower-case name; nil until listTables
-	read   map[string]*batch.Batch          // tables outside the lake, by full name
-	own    map[string]sql.Table             // tables that the statement made for itself, by name
+	pinned map[string]*table.Snapshot // by table id
+	read   map[string]*batch.Batch    // tables outside the lake, by full name
+	own    map[string]sql.Table       // tables that the statement made for itself, by name
+	past   map[pastName]*pastRead     // what AS OF and table_changes have pinned
+
+	statement *statement
 }
 
 type tableScopeKey struct{}
@@ -80,13 +82,6 @@ func (d lakeDatabase) Name() string { return d.name }
 
 func (d lakeDatabase) GetTableNames(ctx *sql.Context) ([]string, error) {
 	var names []string
-	if listed := scopeOf(ctx).listed; listed != nil {
-		for _, t := range listed[d.name] {
-			names = append(names, t.name)
-		}
-		slices.Sort(names)
-		return names, nil
-	}
 	for _, def := range d.catalog.Tables(d.name) {
 		names = append(names, def.Name)
 	}
@@ -98,12 +93,9 @@ func (d lakeDatabase) GetTableInsensitive(ctx *sql.Context, name string) (sql.Ta
 	if own := scope.own[name]; own != nil {
 		return own, true, nil
 	}
-	if listed := scope.listed[d.name][strings.ToLower(name)]; listed != nil {
-		return listed, true, nil
-	}
-	def, ok := d.catalog.Table(d.name, name)
+	def, ok, err := findTable(ctx, d.catalog, d.name, name)
 	if !ok {
-		return nil, false, nil
+		return nil, false, err
 	}
 	if snapshot := scope.pinned[def.ID]; snapshot != nil {
 		return newLakeTable(def, catalog.Summary{Schema: snapshot.Schema}), true, nil

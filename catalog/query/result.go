@@ -20,6 +20,8 @@ type Column struct {
 	// The rest is set for a plain column of a table.
 	Database, Table, OriginalName string
 	PrimaryKey                    bool
+	// Alias is what the query calls the table.
+	Alias string
 }
 
 // Result is a statement's answer. It holds the statement's snapshots until it is closed.
@@ -28,6 +30,8 @@ type Result struct {
 	Columns []Column
 	// Affected counts what such a statement changed.
 	Affected uint64
+	// Info says more of that, for people.
+	Info string
 
 	run  *statement
 	next func() (*batch.Batch, error)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dolthub/go-mysql-server/sql"
@@ -16,44 +15,48 @@ import (
 	"tarn/storage/batch"
 )
 
-// runInRowEngine leaves a SHOW, SET, USE or transaction statement to go-mysql-server.
+// runInRowEngine leaves a SHOW, SET or USE to go-mysql-server.
 func (r *statement) runInRowEngine() (*Result, error) {
-	show, isShow := r.tree.(*ast.Show)
-	if isShow && strings.EqualFold(show.Type, ast.TableStatusStr) {
-		r.listTables()
+	schema, rows, err := r.rowEngineRows()
+	if err != nil {
+		return nil, err
 	}
+	return r.rowsResult(schema, rows)
+}
+
+func (r *statement) rowEngineRows() (sql.Schema, []sql.Row, error) {
 	bound, flags, err := r.bind(r.tree)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := refuseGlobals(bound); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	properties := propertiesClause(bound) // the analyzer wraps the table in place
 	node, err := r.engine.analyzer.Analyze(r.ctx, bound, nil, flags)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	iter, err := r.engine.analyzer.ExecBuilder.Build(r.ctx, node, nil)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	iter, schema, err := rowexec.FinalizeIters(r.ctx, node, flags, iter)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	rows, err := sql.RowIterToRows(r.ctx, iter)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if schema == nil {
 		schema = node.Schema(r.ctx)
 	}
+	return schema, rows, nil
+}
+
+func (r *statement) rowsResult(schema sql.Schema, rows []sql.Row) (*Result, error) {
 	if len(schema) == 0 || types.IsOkResultSchema(schema) {
 		return &Result{}, nil
-	}
-	if properties != "" {
-		rows[0][1] = fmt.Sprint(rows[0][1], properties)
 	}
 	converted, err := batchOf(r.ctx, schema, rows)
 	if err != nil {
@@ -67,9 +70,6 @@ func (r *statement) readRowEngineTable(table sql.Table) (*batch.Batch, error) {
 	partitions, err := table.Partitions(r.ctx)
 	if err != nil {
 		return nil, err
-	}
-	if describesTables(table.Name()) {
-		r.listTables()
 	}
 	rows, err := sql.RowIterToRows(r.ctx, sql.NewTableRowIter(r.ctx, table, partitions))
 	if err != nil {
@@ -139,10 +139,21 @@ func convert[T any](ctx *sql.Context, to sql.Type, value any, add func(T)) error
 }
 
 func sessionHandler(tree ast.Statement) handler {
-	switch tree.(type) {
-	case *ast.Show, *ast.Set, *ast.Use,
-		*ast.Begin, *ast.Commit, *ast.Rollback, *ast.Savepoint, *ast.RollbackSavepoint, *ast.ReleaseSavepoint:
+	switch tree := tree.(type) {
+	case *ast.Show:
+		return func(r *statement) (*Result, error) { return r.show(tree) }
+	case *ast.Prepare:
+		return withoutResult(func(r *statement) error { return r.prepare(tree) })
+	case *ast.Execute:
+		return func(r *statement) (*Result, error) { return r.executeNamed(tree) }
+	case *ast.Deallocate:
+		return withoutResult(func(r *statement) error { return r.deallocate(tree) })
+	case *ast.Use:
 		return (*statement).runInRowEngine
+	case *ast.Set:
+		return func(r *statement) (*Result, error) { return r.set(tree) }
+	case *ast.LockTables:
+		return withoutResult(func(r *statement) error { return r.lockTables(tree) })
 	}
 	return nil
 }

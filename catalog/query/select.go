@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -22,12 +23,22 @@ import (
 // only a table that is dropped and created again meanwhile forces a third.
 const bindAttemptsMax = 5
 
-func (r *statement) lower(prepared ast.SelectStatement) (*plan.Query, error) {
+func (r *statement) prepareSelect(tree ast.SelectStatement) (ast.SelectStatement, error) {
+	if err := r.expandViews(tree); err != nil {
+		return nil, err
+	}
+	return plan.Prepare(tree)
+}
+
+func (r *statement) lower(prepared ast.SelectStatement, settings plan.Settings) (*plan.Query, error) {
 	bound, _, err := r.bind(prepared)
 	if err != nil {
 		return nil, err
 	}
-	return plan.Lower(r.ctx, bound, plan.Settings{Now: time.Now()})
+	if settings.Now.IsZero() {
+		settings.Now = time.Now()
+	}
+	return plan.Lower(r.ctx, bound, settings)
 }
 
 // describe returns the columns of a SELECT as they are when every parameter is NULL.
@@ -36,11 +47,11 @@ func (r *statement) describe() ([]Column, error) {
 	if !ok {
 		return nil, nil
 	}
-	prepared, err := plan.Prepare(tree)
+	prepared, err := r.prepareSelect(tree)
 	if err != nil {
 		return nil, err
 	}
-	query, err := r.lower(prepared)
+	query, err := r.lower(prepared, plan.Settings{})
 	if err == nil {
 		return columnsOf(r.ctx, query), nil
 	}
@@ -66,57 +77,84 @@ func columnsOf(ctx *sql.Context, query *plan.Query) []Column {
 	}
 	columns := make([]Column, len(query.Columns))
 	for i, c := range query.Columns {
+		if !mayRead(callerOf(ctx).Rights, c.Database, c.Table) { // a view does not name what it hides
+			c.Database, c.Table, c.Name = "", "", ""
+		}
 		columns[i] = Column{
 			Name: c.Label, Type: c.Type, Fraction: c.Fraction, Nullable: c.Nullable,
-			Database: c.Database, Table: c.Table, OriginalName: c.Name, PrimaryKey: keys[path(c.Database, c.Table, c.Name)],
+			Database: c.Database, Table: c.Table, Alias: c.Alias, OriginalName: c.Name, PrimaryKey: keys[path(c.Database, c.Table, c.Name)],
 		}
 	}
 	return columns
 }
 
-func (r *statement) runSelect(tree ast.SelectStatement) (*Result, error) {
-	prepared, err := plan.Prepare(tree)
+// selection is a SELECT that is ready to run, or running. It is closed with its statement, if not before.
+type selection struct {
+	*duckdb.Query
+	plan *plan.Query
+	// text is what DuckDB runs.
+	text string
+}
+
+// planSelect binds a tree, pins what it reads unless that is pinned already, and fetches the files.
+func (r *statement) planSelect(tree ast.SelectStatement, settings plan.Settings) (*selection, error) {
+	prepared, err := r.prepareSelect(tree)
 	if err != nil {
 		return nil, err
 	}
-	query, err := r.lowerAndPin(prepared)
+	query, err := r.lowerAndPin(prepared, settings)
 	if err != nil {
 		return nil, err
 	}
 	execution := r.engine.duck.NewQuery(r.ctx)
 	r.cleanups = append(r.cleanups, execution.Close)
+	r.executions = append(r.executions, execution)
 	relations := map[*plan.Scan]string{}
 	for _, scan := range query.Scans {
 		if relations[scan], err = r.relation(execution, scan); err != nil {
 			return nil, err
 		}
 	}
-	if err := execution.Start(query.DuckDB(func(scan *plan.Scan) string { return relations[scan] })); err != nil {
+	return &selection{execution, query, query.DuckDB(func(scan *plan.Scan) string { return relations[scan] })}, nil
+}
+
+// startSelect runs a tree. A statement may have several running at once. settings.Now defaults to the present.
+func (r *statement) startSelect(tree ast.SelectStatement, settings plan.Settings) (*selection, error) {
+	selected, err := r.planSelect(tree, settings)
+	if err != nil {
 		return nil, err
 	}
-	return &Result{Columns: columnsOf(r.ctx, query), next: execution.Next}, nil
+	return selected, selected.Start(selected.text)
+}
+
+func (r *statement) runSelect(tree ast.SelectStatement) (*Result, error) {
+	selected, err := r.startSelect(tree, plan.Settings{})
+	if err != nil {
+		return nil, err
+	}
+	return &Result{Columns: columnsOf(r.ctx, selected.plan), next: selected.Next}, nil
 }
 
 // lowerAndPin returns a query that was bound to exactly the schemas of the pinned snapshots.
 // Which tables to pin is known only after binding, and a schema can change between the two.
-func (r *statement) lowerAndPin(prepared ast.SelectStatement) (*plan.Query, error) {
+func (r *statement) lowerAndPin(prepared ast.SelectStatement, settings plan.Settings) (*plan.Query, error) {
 	for range bindAttemptsMax {
-		query, err := r.lower(prepared)
+		query, err := r.lower(prepared, settings)
 		if err != nil {
 			return nil, err
 		}
 		var read []*lakeTable
 		for _, scan := range query.Scans {
-			if lake, ok := scan.Table.(*lakeTable); ok {
+			if lake, ok := scan.Table.(*lakeTable); ok && lake.fixed == nil {
 				read = append(read, lake)
 			}
 		}
-		if slices.ContainsFunc(read, func(t *lakeTable) bool { return r.tables.pinned[t.def.ID] == nil }) {
+		if slices.ContainsFunc(read, func(t *lakeTable) bool { return r.tables.snapshotOf(t) == nil }) {
 			if err := r.pin(read); err != nil {
 				return nil, err
 			}
 		}
-		if !slices.ContainsFunc(read, func(t *lakeTable) bool { return !reflect.DeepEqual(t.schema, r.tables.pinned[t.def.ID].Schema) }) {
+		if !slices.ContainsFunc(read, func(t *lakeTable) bool { return !reflect.DeepEqual(t.schema, r.tables.snapshotOf(t).Schema) }) {
 			return query, nil
 		}
 	}
@@ -131,7 +169,7 @@ func (r *statement) pin(tables []*lakeTable) error {
 			defs = append(defs, t.def)
 		}
 	}
-	snapshots, release, err := r.engine.catalog.Pin(r.ctx, defs...)
+	snapshots, release, err := r.pinTables(defs...)
 	if err != nil {
 		return withCodes(err, codeUnknown, codeUnknownTable, codeUnknown)
 	}
@@ -143,9 +181,17 @@ func (r *statement) pin(tables []*lakeTable) error {
 	return nil
 }
 
+// selfReading is a table that knows how DuckDB is to read it.
+type selfReading interface {
+	relation(*duckdb.Query, *plan.Scan) (string, error)
+}
+
 func (r *statement) relation(execution *duckdb.Query, scan *plan.Scan) (string, error) {
+	if own, ok := scan.Table.(selfReading); ok {
+		return own.relation(execution, scan)
+	}
 	if lake, ok := scan.Table.(*lakeTable); ok {
-		snapshot := r.tables.pinned[lake.def.ID]
+		snapshot := r.tables.snapshotOf(lake)
 		return execution.Scan(snapshot, scanOf(scan, snapshot.Schema))
 	}
 	rows, err := r.rowsOf(scan)
@@ -157,24 +203,29 @@ func (r *statement) relation(execution *duckdb.Query, scan *plan.Scan) (string, 
 
 // rowsOf reads a table that is not in the lake, once however often the statement names it.
 func (r *statement) rowsOf(scan *plan.Scan) (rows *batch.Batch, err error) {
+	if described, ok := scan.Table.(*describingTable); ok { // its rows depend on the scan
+		return described.read(r, scan)
+	}
 	name := strings.ToLower(scan.Database + "." + scan.Table.Name())
-	if rows := r.tables.read[name]; rows != nil {
+	wanted := wantedBy(scan)
+	key := fmt.Sprintf("%s %q", name, wanted)
+	if rows := r.tables.read[key]; rows != nil {
 		return rows, nil
 	}
 	if system, ok := scan.Table.(*systemTable); ok {
-		rows, err = system.rows(r.ctx)
+		rows, err = system.rows(context.WithValue(r.ctx, wantedTables{}, wanted))
 	} else {
 		rows, err = r.readRowEngineTable(scan.Table)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
-	r.tables.read[name] = rows
+	r.tables.read[key] = rows
 	return rows, nil
 }
 
 func scanOf(scan *plan.Scan, schema *batch.Schema) duckdb.Scan {
-	var needs duckdb.Scan
+	needs := duckdb.Scan{Table: scan.Database + "." + scan.Table.Name()}
 	for _, field := range scan.Fields {
 		needs.Columns = append(needs.Columns, schema.Index(field.Name))
 	}
@@ -203,6 +254,9 @@ func isValueOf(cell *batch.Column, t batch.Type) bool {
 }
 
 func readHandler(tree ast.Statement) handler {
+	if explain, ok := tree.(*ast.Explain); ok {
+		return explainHandler(explain)
+	}
 	selection, ok := tree.(ast.SelectStatement)
 	switch {
 	case !ok:

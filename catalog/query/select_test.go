@@ -124,7 +124,7 @@ func TestSystemTablesAreReadOncePerQuery(t *testing.T) {
 	f.expect("SELECT a.calls, b.calls FROM tarn.counter a, TARN.Counter b", "1|1")
 	f.fails("SELECT * FROM tarn.counter", 1105, "a fault")
 	f.expect("SELECT * FROM tarn.counter", "3")
-	f.expect("SHOW TABLES FROM tarn", "counter")
+	f.expect("SHOW TABLES FROM tarn", "counter", "queries")
 }
 
 func TestInformationSchema(t *testing.T) {
@@ -182,7 +182,6 @@ func TestErrorsCarryMySQLsCodes(t *testing.T) {
 		"SELECT EXP(1000 * id) FROM items":           "1690 22003",
 		"SELECT @@absent":                            "1193 HY000",
 		"SELEC 1":                                    "1064 42000",
-		"SELECT * FROM items AS OF 1":                "1235 42000",
 		"KILL 999":                                   "1094 HY000",
 	} {
 		_, err := f.try(text)

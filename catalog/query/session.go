@@ -2,12 +2,15 @@ package query
 
 import (
 	"context"
+	"io"
 	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/dolthub/go-mysql-server/sql"
 
+	"tarn/catalog/access"
+	"tarn/catalog/duckdb"
 	"tarn/storage/batch"
 )
 
@@ -16,6 +19,8 @@ type Identity struct {
 	User string
 	// Host is the client's address, without a port.
 	Host string
+	// Account is the id of the account that was authenticated. Empty means the one that User and Host match.
+	Account string
 	// Connection is the id that KILL takes, from NewConnectionID. Zero asks for a new one.
 	Connection uint32
 }
@@ -28,6 +33,41 @@ type Session struct {
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	process  sql.Process
+	client   Client
+	// inactive, if set, says which roles SET ROLE has turned off.
+	inactive func(access.Name) bool
+	// named holds the text of each PREPARE, by lower-case name.
+	named map[string]string
+
+	// endings run when the session is reset or closed.
+	endings []func()
+
+	transaction *transaction
+	// next is what SET TRANSACTION said of the next transaction.
+	next *characteristics
+	// locked is what LOCK TABLES ... READ keeps, and unlockWrites ends a LOCK TABLES ... WRITE.
+	locked       *keptInstant
+	unlockWrites func()
+	claims       []*claim // guarded by the engine's mutex
+}
+
+// Client is what a session's client asked for and offers.
+type Client struct {
+	// FoundRows makes UPDATE count the rows that it matched, and not only those that it changed.
+	FoundRows bool
+	// LocalFile asks the client for a file, once in a statement at most. It is nil if the client sends none.
+	LocalFile func(name string) io.Reader
+}
+
+// SetClient must be called before the first statement, if at all.
+func (s *Session) SetClient(client Client) { s.client = client }
+
+// localFile returns the file of a LOAD DATA LOCAL.
+func (r *statement) localFile(name string) (io.Reader, error) {
+	if r.session.client.LocalFile == nil {
+		return nil, newError(codeLocalFilesOff, "Loading local data is disabled; this must be enabled on both the client and server sides")
+	}
+	return r.session.client.LocalFile(name), nil
 }
 
 // NewConnectionID returns an id for a session, for a protocol that sends it before the login.
@@ -37,6 +77,9 @@ func (e *Engine) NewConnectionID() uint32 { return e.lastConnection.Add(1) }
 func (e *Engine) NewSession(identity Identity) *Session {
 	if identity.Connection == 0 {
 		identity.Connection = e.NewConnectionID()
+	}
+	if identity.Account == "" {
+		identity.Account = e.AccountOf(identity)
 	}
 	s := &Session{engine: e, identity: identity}
 	s.ctx, s.end = context.WithCancelCause(e.ctx)
@@ -48,19 +91,35 @@ func (e *Engine) NewSession(identity Identity) *Session {
 	return s
 }
 
-// Reset forgets the session's variables and keeps its database.
+// onEnd has end called when the session is next reset or closed.
+func (s *Session) onEnd(end func()) { s.endings = append(s.endings, end) }
+
+// letGo gives up all that the session holds between statements.
+func (s *Session) letGo() {
+	s.endTransaction()
+	s.unlockTables()
+	for _, end := range s.endings {
+		end()
+	}
+	s.endings = nil
+	s.engine.catalog.DropTemporaryTables(context.WithoutCancel(s.ctx), s.identity.Connection)
+}
+
+// Reset forgets all but the session's current database.
 func (s *Session) Reset() {
+	s.letGo()
 	client := sql.Client{User: s.identity.User, Address: s.identity.Host}
-	state := sessionState{sql.NewBaseSessionWithClientServer("", client, s.identity.Connection)}
+	state := sessionState{sql.NewBaseSessionWithClientServer("", client, s.identity.Connection), s.engine}
 	if s.state != nil {
 		state.SetCurrentDatabase(s.state.GetCurrentDatabase())
 	}
-	s.state = state
+	s.state, s.named = state, map[string]string{}
 }
 
-// Close ends the session and cancels its statement.
+// Close ends the session, whose last result must have been closed.
 func (s *Session) Close() {
 	s.end(interrupted())
+	s.letGo()
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
 	delete(s.engine.sessions, s.identity.Connection)
@@ -70,9 +129,16 @@ func (s *Session) Close() {
 func (s *Session) Context() context.Context { return s.ctx }
 
 // Autocommit reports the session's setting, which clients expect to see in every reply.
-func (s *Session) Autocommit() bool {
-	value, err := s.state.GetSessionVariable(nil, "autocommit")
-	return err != nil || value != int8(0)
+func (s *Session) Autocommit() bool { return s.variable("autocommit") != int8(0) }
+
+func (s *Session) variable(name string) any {
+	value, _ := s.state.GetSessionVariable(nil, name) // fails only for an unknown name
+	return value
+}
+
+// IdleTimeout returns the session's wait_timeout: how long its client may stay silent.
+func (s *Session) IdleTimeout() time.Duration {
+	return time.Duration(s.variable("wait_timeout").(int64)) * time.Second
 }
 
 // Warnings returns how many warnings the last statement left.
@@ -95,21 +161,31 @@ func (s *Session) Query(ctx context.Context, text string, args ...any) (result *
 	run := s.begin(ctx)
 	defer func() {
 		if err = run.settle(err, recover()); err != nil {
+			run.recordFailure(AsError(err))
 			run.finish()
 		}
 	}()
-	if err := run.parse(text); err != nil {
-		return nil, err
-	}
-	if err := run.setArguments(args); err != nil {
-		return nil, err
-	}
-	s.show(run.shown, run.cancel)
-	if result, err = run.execute(); err != nil {
+	if result, err = run.runLogged(text, args); err != nil {
 		return nil, err
 	}
 	result.run = run
 	return result, nil
+}
+
+func (r *statement) run(text string, args []any) (*Result, error) {
+	err := r.parse(text)
+	if !r.showsWarnings() {
+		r.ctx.ClearWarnings()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := r.setArguments(args); err != nil {
+		return nil, err
+	}
+	r.session.show(r.shown, r.cancel)
+	r.limitTime(text)
+	return r.executeInTransaction()
 }
 
 // Description is what is known of a statement before it runs.
@@ -138,7 +214,13 @@ type statement struct {
 	session *Session
 	ctx     *sql.Context
 	cancel  context.CancelFunc
-	tables  *tableScope
+	// abort cancels the statement with the error that it is to give.
+	abort  context.CancelCauseFunc
+	tables *tableScope
+	// changes says that the statement writes rows or definitions.
+	changes bool
+	// executions are the queries that it has given DuckDB.
+	executions []*duckdb.Query
 	// cleanups run in reverse when the statement finishes.
 	cleanups []func()
 }
@@ -146,7 +228,10 @@ type statement struct {
 func (s *Session) begin(ctx context.Context) *statement {
 	ctx, cancel := context.WithCancelCause(ctx)
 	detach := context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })
-	run := &statement{engine: s.engine, session: s, tables: &tableScope{read: map[string]*batch.Batch{}}, cancel: func() { cancel(interrupted()) }}
+	run := &statement{engine: s.engine, session: s, tables: &tableScope{read: map[string]*batch.Batch{}}, abort: cancel}
+	run.tables.statement = run
+	run.cancel = func() { cancel(interrupted()) }
+	ctx = context.WithValue(ctx, callerKey{}, s.caller())
 	run.ctx = sql.NewContext(context.WithValue(ctx, tableScopeKey{}, run.tables),
 		sql.WithSession(s.state), sql.WithProcessList(processList{engine: s.engine}))
 	run.cleanups = append(run.cleanups, func() {

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -51,6 +52,32 @@ func (t *tableInfo) unreadable() error {
 type systemTable struct {
 	tableInfo
 	rows func(context.Context) (*batch.Batch, error)
+}
+
+// wantedTables is the only table_schema and table_name that a query can use of a system table. An empty one is any.
+type wantedTables catalog.Name
+
+func wantedBy(scan *plan.Scan) (wanted wantedTables) {
+	for _, bound := range scan.Bounds {
+		low, high := bound.Low, bound.High
+		if low == nil || high == nil || !low.Type.Kind.IsText() || !bytes.Equal(low.Data, high.Data) {
+			continue
+		}
+		switch bound.Column {
+		case "table_schema":
+			wanted.Database = string(low.Data)
+		case "table_name":
+			wanted.Table = string(low.Data)
+		}
+	}
+	return wanted
+}
+
+// Wants reports whether the query that is reading a system table has a use for rows about a table.
+// Leaving out the others only saves work.
+func Wants(ctx context.Context, database, table string) bool {
+	wanted, _ := ctx.Value(wantedTables{}).(wantedTables)
+	return cmp.Or(wanted.Database, database) == database && cmp.Or(wanted.Table, table) == table
 }
 
 type lakeTable struct {

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"github.com/dolthub/go-mysql-server/sql"
 	"github.com/dolthub/go-mysql-server/sql/expression"
 	gmsplan "github.com/dolthub/go-mysql-server/sql/plan"
+	"github.com/dolthub/go-mysql-server/sql/types"
 	"github.com/dolthub/go-mysql-server/sql/variables"
+	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 	"github.com/sirupsen/logrus"
 )
 
@@ -18,6 +21,12 @@ import (
 func init() {
 	logrus.SetOutput(io.Discard)
 	variables.InitStatusVariables()
+	sql.SystemVariables.AddSystemVariables([]sql.SystemVariable{
+		&sql.MysqlSystemVariable{ // mysqldump sets it, for replication statements that tarn does not have
+			Name: "terminology_use_previous", Scope: sql.GetMysqlScope(sql.SystemVariableScope_Both), Dynamic: true,
+			Type: types.NewSystemEnumType("terminology_use_previous", "NONE"), Default: "NONE",
+		},
+	})
 	if err := sql.SystemVariables.AssignValues(map[string]any{
 		"version":                Version,
 		"version_comment":        "tarn",
@@ -25,7 +34,9 @@ func init() {
 		"lower_case_table_names": 2, // kept as written, matched in any case
 		"max_allowed_packet":     StatementBytesMax,
 		"max_connections":        ConnectionsMax,
-		"local_infile":           0,
+		"local_infile":           1,
+		"transaction_isolation":  "READ-COMMITTED",
+		"tx_isolation":           "READ-COMMITTED",
 		"secure_file_priv":       "/dev/null/none", // no file can be under it
 	}); err != nil {
 		panic(err)
@@ -33,7 +44,10 @@ func init() {
 }
 
 // sessionState refuses the settings that clients rely on and that would otherwise be stored and ignored.
-type sessionState struct{ *sql.BaseSession }
+type sessionState struct {
+	*sql.BaseSession
+	engine *Engine
+}
 
 func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value any) error {
 	text, isText := value.(string)
@@ -42,10 +56,9 @@ func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value an
 		if isText && !slices.Contains([]string{"utf8mb4", "utf8mb3", "utf8", "ascii", "binary", ""}, text) {
 			return unsupported(fmt.Sprintf("Character set %s", text), "use utf8mb4")
 		}
-	case "max_execution_time":
-		if fmt.Sprint(value) != "0" {
-			return unsupported("max_execution_time", "use KILL QUERY")
-		}
+	case "transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only": // older drivers use the short names
+		_, setting, _ := strings.Cut(name, "_")
+		return cmp.Or(s.BaseSession.SetSessionVariable(ctx, "transaction_"+setting, value), s.BaseSession.SetSessionVariable(ctx, "tx_"+setting, value))
 	case "sql_mode":
 		if variable, _, ok := sql.SystemVariables.GetGlobal(name); ok && !isText {
 			if modes, err := variable.GetType().SQL(ctx, nil, value); err == nil { // the binder has made it a bit set
@@ -57,6 +70,26 @@ func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value an
 		}
 	}
 	return s.BaseSession.SetSessionVariable(ctx, name, value)
+}
+
+// set runs a SET. Turning autocommit on commits, as in MySQL.
+func (r *statement) set(set *ast.Set) (*Result, error) {
+	for _, assignment := range set.Exprs {
+		name := assignment.Name.Name.Lowered()
+		_, _, known := sql.SystemVariables.GetGlobal(name)
+		if !known && assignment.Scope != ast.SetScope_User && !slices.Contains([]string{"names", "charset", ast.TransactionStr}, name) {
+			return nil, newError(codeUnknownVariable, "Unknown system variable '%s'", name)
+		}
+	}
+	if err := r.evaluateUserVariables(set); err != nil {
+		return nil, err
+	}
+	was := r.session.Autocommit()
+	result, err := r.runInRowEngine()
+	if !was && r.session.Autocommit() {
+		r.session.endTransaction()
+	}
+	return result, err
 }
 
 // refuseGlobals lets a SET change only its own session.

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -137,7 +138,7 @@ func (w *wireColumn) setString() {
 
 func (w wireColumn) appendDefinition(dst []byte) []byte {
 	const fixedBytes = 12
-	for _, name := range [...]string{"def", w.Database, w.Table, w.Table, w.Name, w.OriginalName} {
+	for _, name := range [...]string{"def", w.Database, cmp.Or(w.Alias, w.Table), w.Table, w.Name, w.OriginalName} {
 		dst = appendSized(dst, name)
 	}
 	dst = binary.LittleEndian.AppendUint16(append(dst, fixedBytes), w.collation)

@@ -9,6 +9,8 @@ import (
 	"net"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"tarn/catalog/query"
 	"tarn/catalog/query/lexer"
@@ -28,29 +30,39 @@ const (
 	comStmtClose        = 0x19
 	comStmtReset        = 0x1A
 	comSetOption        = 0x1B
+	comStmtFetch        = 0x1C
 	comResetConnection  = 0x1F
 )
 
 // Status flags, and the first bytes of packets.
 const (
-	statusAutocommit  = 0x0002
-	statusMoreResults = 0x0008
+	statusInTransaction = 0x0001
+	statusAutocommit    = 0x0002
+	statusMoreResults   = 0x0008
+	statusCursorExists  = 0x0040
+	statusLastRowSent   = 0x0080
 
-	markOK    = 0x00
-	markNull  = 0xFB
-	markEOF   = 0xFE
-	markError = 0xFF
+	markOK        = 0x00
+	markNull      = 0xFB
+	markLocalFile = 0xFB
+	markEOF       = 0xFE
+	markError     = 0xFF
 )
 
 type connection struct {
 	server *Server
 	// ctx ends when the client goes away or the server closes.
 	ctx          context.Context
+	hangUp       context.CancelFunc
 	socket       net.Conn
 	out          packetWriter
 	capabilities uint32
 	session      *query.Session
 	statements   preparedStatements
+	commands     chan command
+	// uploading says that the client's packets are the pieces of upload, and not commands.
+	uploading atomic.Bool
+	upload    *localFile
 }
 
 type command struct {
@@ -63,11 +75,12 @@ func (s *Server) serveSocket(socket net.Conn) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = socket.Close() })
-	c := &connection{server: s, ctx: ctx, socket: socket, out: packetWriter{socket: socket}}
+	c := &connection{server: s, ctx: ctx, hangUp: cancel, commands: make(chan command), socket: socket, out: packetWriter{socket: socket}}
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.logger.Error("a MySQL connection panicked", "panic", cause, "stack", string(debug.Stack()))
 		}
+		c.statements.closeCursors()
 		if c.session != nil {
 			c.session.Close()
 		}
@@ -86,13 +99,24 @@ func (s *Server) serveSocket(socket net.Conn) {
 	}
 	defer context.AfterFunc(c.session.Context(), cancel)() // KILL CONNECTION
 
-	commands := make(chan command)
+	client := query.Client{FoundRows: c.has(capFoundRows)}
+	if c.has(capLocalFiles) {
+		client.LocalFile = c.requestFile
+	}
+	c.session.SetClient(client)
+
 	s.connections.Go(func() {
-		defer close(commands)
+		defer close(c.commands)
 		defer cancel()
-		c.readCommands(commands)
+		c.readCommands()
 	})
-	for next := range commands {
+	idle := time.AfterFunc(c.session.IdleTimeout(), cancel)
+	defer idle.Stop()
+	for next := range c.commands {
+		idle.Stop()
+		if ctx.Err() != nil {
+			return // what is pending may be a piece of a file
+		}
 		c.out.sequence = next.sequence
 		if err := c.dispatch(next); err != nil {
 			c.writeError(err)
@@ -100,6 +124,7 @@ func (s *Server) serveSocket(socket net.Conn) {
 		if c.out.flush() != nil {
 			return
 		}
+		idle.Reset(c.session.IdleTimeout())
 	}
 }
 
@@ -113,16 +138,22 @@ func (c *connection) refuse(err error) {
 }
 
 // readCommands keeps a read pending while a statement runs, which is how a client's going away is seen.
-func (c *connection) readCommands(commands chan<- command) {
+func (c *connection) readCommands() {
 	in := bufio.NewReader(c.socket)
 	for {
 		packet, sequence, err := readPacket(in, query.StatementBytesMax+1)
 		tooLarge := errors.Is(err, errPacketTooLarge)
-		if !tooLarge && (err != nil || len(packet) == 0 || packet[0] == comQuit) {
+		switch {
+		case tooLarge:
+		case err != nil:
+			return
+		case c.uploading.Load():
+			c.uploading.Store(len(packet) > 0)
+		case len(packet) == 0 || packet[0] == comQuit:
 			return
 		}
 		select {
-		case commands <- command{packet, sequence, tooLarge}:
+		case c.commands <- command{packet, sequence, tooLarge}:
 		case <-c.ctx.Done():
 			return
 		}
@@ -146,6 +177,8 @@ func (c *connection) dispatch(next command) error {
 		return c.prepare(string(in.data))
 	case comStmtExecute:
 		return c.execute(in)
+	case comStmtFetch:
+		return c.fetch(in)
 	case comStmtSendLongData:
 		c.statements.addLongData(in)
 		return nil
@@ -167,6 +200,7 @@ func (c *connection) dispatch(next command) error {
 		return c.acknowledge(c.statements.reset(uint32(in.uint(4))))
 	case comResetConnection:
 		c.session.Reset()
+		c.statements.closeCursors()
 		c.statements = preparedStatements{lastID: c.statements.lastID}
 		return c.acknowledge(nil)
 	case comPing:
@@ -194,7 +228,7 @@ func (c *connection) query(text string) error {
 		if !lexer.IsBlank(rest) {
 			status = statusMoreResults
 		}
-		result, err := c.session.Query(c.ctx, statement)
+		result, err := c.run(statement)
 		if err != nil {
 			return err
 		}
@@ -222,23 +256,30 @@ func (c *connection) status(flags uint16) uint16 {
 	if c.session.Autocommit() {
 		flags |= statusAutocommit
 	}
+	if c.session.InTransaction() {
+		flags |= statusInTransaction
+	}
 	return flags
 }
 
 func (c *connection) writeOK(affected uint64, status uint16) {
-	c.writeSummary(markOK, affected, status)
+	c.writeSummary(markOK, affected, status, "")
 }
 
-func (c *connection) writeSummary(mark byte, affected uint64, status uint16) {
+func (c *connection) writeSummary(mark byte, affected uint64, status uint16, info string) {
 	packet := append(appendLength(append(c.out.begin(), mark), affected), 0) // no insert id
 	packet = binary.LittleEndian.AppendUint16(packet, c.status(status))
-	c.out.end(binary.LittleEndian.AppendUint16(packet, c.session.Warnings()))
+	packet = binary.LittleEndian.AppendUint16(packet, c.session.Warnings())
+	if info != "" {
+		packet = appendSized(packet, info)
+	}
+	c.out.end(packet)
 }
 
 // writeEnd closes a list of rows or columns.
 func (c *connection) writeEnd(status uint16) {
 	if c.has(capDeprecateEOF) {
-		c.writeSummary(markEOF, 0, status)
+		c.writeSummary(markEOF, 0, status, "")
 		return
 	}
 	packet := binary.LittleEndian.AppendUint16(append(c.out.begin(), markEOF), c.session.Warnings())

@@ -3,13 +3,18 @@ package mysql
 import (
 	"bytes"
 	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha1"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
 	"time"
 
+	"tarn/catalog/access"
 	"tarn/catalog/query"
 )
 
@@ -17,9 +22,6 @@ const (
 	loginTimeout        = 10 * time.Second
 	loginPacketBytesMax = 128 << 10 // connection attributes alone may take 64 KiB
 	saltBytes           = 20
-
-	nativePlugin = "mysql_native_password"
-	sha2Plugin   = "caching_sha2_password"
 )
 
 // Capability flags.
@@ -28,6 +30,7 @@ const (
 	capFoundRows       = 1 << 1
 	capLongFlag        = 1 << 2
 	capConnectWithDB   = 1 << 3
+	capLocalFiles      = 1 << 7
 	capProtocol41      = 1 << 9
 	capTLS             = 1 << 11
 	capTransactions    = 1 << 13
@@ -40,7 +43,7 @@ const (
 	capSizedAuthData   = 1 << 21
 	capDeprecateEOF    = 1 << 24
 
-	capsOffered = capLongPassword | capFoundRows | capLongFlag | capConnectWithDB | capProtocol41 | capTLS |
+	capsOffered = capLongPassword | capFoundRows | capLongFlag | capConnectWithDB | capLocalFiles | capProtocol41 | capTLS |
 		capTransactions | capSecureAuth | capMultiStatements | capMultiResults | capPreparedMulti |
 		capPluginAuth | capConnectAttrs | capSizedAuthData | capDeprecateEOF
 )
@@ -67,15 +70,17 @@ func (c *connection) login() error {
 		return &query.Error{Code: 3159, State: "HY000", Message: "Connections from other hosts must use TLS"}
 	}
 	identity := query.Identity{User: request.user, Host: peer.IP.String(), Connection: id}
-	proven, err := c.authenticate(identity, request, salt)
+	account := c.server.engine.Accounts().Current().Match(identity.User, identity.Host)
+	proven, err := c.authenticate(account, request, salt)
 	if err != nil {
 		return err
 	}
-	if !proven {
+	if !proven || account.NeedsTLS && !c.encrypted() {
 		// The name is left out of the log because a password is sometimes typed in its place.
 		c.server.logger.Warn("MySQL login refused", "host", identity.Host)
 		return &query.Error{Code: 1045, State: "28000", Message: fmt.Sprintf("Access denied for user '%s'@'%s'", identity.User, identity.Host)}
 	}
+	identity.Account = account.ID
 	c.session = c.server.engine.NewSession(identity)
 	if request.database != "" {
 		if err := c.session.Use(c.ctx, request.database); err != nil {
@@ -97,7 +102,7 @@ func (c *connection) greet(id uint32, salt []byte) {
 	packet = binary.LittleEndian.AppendUint16(packet, capsOffered>>16)
 	packet = append(append(packet, saltBytes+1), make([]byte, 10)...)
 	packet = append(append(packet, salt[8:]...), 0)
-	c.out.end(append(append(packet, sha2Plugin...), 0))
+	c.out.end(append(append(packet, access.SHA2Plugin...), 0))
 }
 
 // exchange sends what is written and reads the client's next packet. It reads without a
@@ -129,7 +134,7 @@ func (c *connection) readLoginRequest() (loginRequest, error) {
 		return c.readLoginRequest()
 	}
 	in.bytes(28) // packet limit, character set and filler: text is always UTF-8
-	request := loginRequest{user: in.terminated(), plugin: nativePlugin}
+	request := loginRequest{user: in.terminated(), plugin: access.NativePlugin}
 	if c.has(capSizedAuthData) {
 		request.proof = in.sized()
 	} else {
@@ -147,23 +152,67 @@ func (c *connection) readLoginRequest() (loginRequest, error) {
 	return request, nil
 }
 
-// authenticate serves both plugins from the one stored hash. caching_sha2_password sends the
-// password itself, so it is used only inside TLS.
-func (c *connection) authenticate(identity query.Identity, request loginRequest, salt []byte) (bool, error) {
-	const moreData, sendPassword, switchPlugin = 0x01, 0x04, 0xFE
-	engine := c.server.engine
-	switch {
-	case request.plugin == nativePlugin:
-		return engine.CheckScramble(identity, salt, request.proof), nil
-	case request.plugin == sha2Plugin && len(request.proof) <= 1:
-		return false, nil // an empty password, which no account has
-	case request.plugin == sha2Plugin && c.encrypted():
-		c.out.packet(moreData, sendPassword)
-		password, err := c.exchange()
-		return err == nil && engine.CheckPassword(identity, string(bytes.TrimSuffix(password, []byte{0}))), err
+// Markers in the exchanges of the authentication plugins.
+const (
+	authMoreData     = 0x01
+	authKeyRequest   = 0x02
+	authFastAccepted = 0x03
+	authSendPassword = 0x04
+	authSwitchPlugin = 0xFE
+)
+
+// authenticate runs the exchange that suits the account, which may be nil. A wrong
+// name gets the same packets as a wrong password for an account of the default plugin.
+func (c *connection) authenticate(account *access.Account, request loginRequest, salt []byte) (proven bool, err error) {
+	plugin, proof := access.SHA2Plugin, request.proof
+	// Inside TLS caching_sha2_password sends the password itself, which suits any account. MySQL 9's clients have no other plugin built in.
+	if account.IsNative() && (request.plugin != access.SHA2Plugin || !c.encrypted()) {
+		plugin = access.NativePlugin
 	}
-	packet := append(append(append(c.out.begin(), switchPlugin), nativePlugin...), 0)
-	c.out.end(append(append(packet, salt...), 0))
-	proof, err := c.exchange()
-	return err == nil && engine.CheckScramble(identity, salt, proof), err
+	if request.plugin != plugin {
+		packet := append(append(append(c.out.begin(), authSwitchPlugin), plugin...), 0)
+		c.out.end(append(append(packet, salt...), 0))
+		if proof, err = c.exchange(); err != nil {
+			return false, err
+		}
+	}
+	accounts := c.server.engine.Accounts()
+	switch {
+	case plugin == access.NativePlugin:
+		return accounts.CheckNative(account, salt, proof), nil
+	case len(proof) <= 1:
+		return false, nil // an empty password, which no account has
+	case accounts.CheckSHA2(account, salt, proof):
+		c.out.packet(authMoreData, authFastAccepted)
+		return true, nil
+	}
+	c.out.packet(authMoreData, authSendPassword)
+	password, err := c.exchange()
+	if err == nil && !c.encrypted() {
+		password, err = c.decryptPassword(password, salt)
+	}
+	return err == nil && accounts.CheckPassword(account, string(bytes.TrimSuffix(password, []byte{0}))), err
+}
+
+// decryptPassword completes the RSA exchange. What cannot be decrypted counts as an empty password.
+func (c *connection) decryptPassword(packet, salt []byte) ([]byte, error) {
+	key, err := c.server.engine.Accounts().ExchangeKey()
+	if err != nil {
+		return nil, err
+	}
+	if bytes.Equal(packet, []byte{authKeyRequest}) {
+		public, err := x509.MarshalPKIXPublicKey(&key.PublicKey)
+		if err != nil {
+			return nil, err
+		}
+		c.out.end(append(append(c.out.begin(), authMoreData), pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})...))
+		if packet, err = c.exchange(); err != nil {
+			return nil, err
+		}
+	}
+	password, _ := rsa.DecryptOAEP(sha1.New(), nil, key, packet, nil)
+	for i := range password {
+		password[i] ^= salt[i%len(salt)]
+	}
+	return password, nil
 }

@@ -33,7 +33,7 @@ type fixture struct {
 
 func serve(t testing.TB, lake *laketest.Lake) fixture {
 	engine := querytest.NewEngine(t, lake, t.Output())
-	server, err := Listen(Config{Address: "127.0.0.1:0", Engine: engine, Logger: slog.New(slog.DiscardHandler)})
+	server, err := Listen(Config{Address: "127.0.0.1:0", Engine: engine, SpoolDir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	served := make(chan error, 1)
 	go func() { served <- server.Serve() }()

@@ -25,12 +25,14 @@ type preparedStatement struct {
 	longData  map[int][]byte
 	longBytes int
 	overflown bool
+	cursor    *cursor
 }
 
 type preparedStatements struct {
-	byID   map[uint32]*preparedStatement
-	lastID uint32
-	bytes  int
+	byID       map[uint32]*preparedStatement
+	lastID     uint32
+	bytes      int
+	withCursor map[*preparedStatement]bool
 }
 
 func (p *preparedStatements) find(id uint32) (*preparedStatement, error) {
@@ -58,6 +60,7 @@ func (p *preparedStatements) reset(id uint32) error {
 	statement, err := p.find(id)
 	if err == nil {
 		p.dropLongData(statement)
+		p.closeCursor(statement)
 	}
 	return err
 }
@@ -70,6 +73,7 @@ func (p *preparedStatements) dropLongData(statement *preparedStatement) {
 func (p *preparedStatements) close(id uint32) {
 	if statement := p.byID[id]; statement != nil {
 		p.bytes -= len(statement.text) + statement.longBytes
+		p.closeCursor(statement)
 		delete(p.byID, id)
 	}
 }
@@ -117,24 +121,29 @@ func (c *connection) prepare(text string) error {
 	return nil
 }
 
-// execute opens no cursor. A client that asked for one sees that in the status, and reads the rows as they come.
 func (c *connection) execute(in *fields) error {
 	statement, err := c.statements.find(uint32(in.uint(4)))
 	if err != nil {
 		return err
 	}
 	defer c.statements.dropLongData(statement)
+	c.statements.closeCursor(statement)
 	if statement.overflown {
 		return query.TooLarge()
 	}
-	in.bytes(5) // cursor flags and iteration count
+	const readOnlyCursor = 1
+	wantsCursor := in.uint(1)&readOnlyCursor != 0
+	in.bytes(4) // iteration count
 	args := statement.readArguments(in)
 	if in.short {
 		return &query.Error{Code: 1835, State: "HY000", Message: "Malformed communication packet"}
 	}
-	result, err := c.session.Query(c.ctx, statement.text, args...)
+	result, err := c.run(statement.text, args...)
 	if err != nil {
 		return err
+	}
+	if wantsCursor && len(result.Columns) > 0 {
+		return c.openCursor(statement, result)
 	}
 	return c.writeResult(result, binaryRows(), 0)
 }
@@ -147,17 +156,18 @@ func (s *preparedStatement) readArguments(in *fields) []any {
 	if in.uint(1) == 1 {
 		s.types = append(s.types[:0], in.bytes(2*uint64(s.parameters))...)
 	}
-	if in.short = in.short || len(s.types) == 0; in.short {
-		return nil
-	}
 	const unsignedBit = 0x80
 	args := make([]any, s.parameters)
 	for i := range args {
-		code := s.types[2*i]
-		if data, sent := s.longData[i]; sent {
-			args[i] = bytesArgument(code, data)
-		} else if nulls[i/8]>>(i%8)&1 == 0 {
-			args[i] = readArgument(in, code, s.types[2*i+1]&unsignedBit != 0)
+		switch data, sent := s.longData[i]; {
+		case in.short:
+		case !sent && nulls[i/8]>>(i%8)&1 == 1: // Connector/J sends no types while all are NULL
+		case len(s.types) == 0:
+			in.short = true
+		case sent:
+			args[i] = bytesArgument(s.types[2*i], data)
+		default:
+			args[i] = readArgument(in, s.types[2*i], s.types[2*i+1]&unsignedBit != 0)
 		}
 	}
 	return args

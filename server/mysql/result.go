@@ -17,10 +17,51 @@ type rowFormat struct {
 // cellEncoder appends a cell that is not NULL.
 type cellEncoder func(dst []byte, column *batch.Column, row int) []byte
 
-// writeResult sends a result a batch at a time and closes it. If it fails after some rows, the caller's
-// error packet stands where the end of the rows would, so no client takes them for the whole.
-func (c *connection) writeResult(result *query.Result, format rowFormat, status uint16) (err error) {
-	defer result.Close()
+// rowStream encodes the rows of a result one at a time.
+type rowStream struct {
+	result   *query.Result
+	format   rowFormat
+	encoders []cellEncoder
+	rows     *batch.Batch // nil after the last
+	next     int
+	// err is why the rows ended early.
+	err error
+}
+
+// streamRows waits for the first rows. Most failures come before them, and are then the whole answer.
+func streamRows(result *query.Result, format rowFormat) (*rowStream, error) {
+	s := &rowStream{result: result, format: format, encoders: make([]cellEncoder, len(result.Columns))}
+	s.advance()
+	for i := 0; s.rows != nil && s.err == nil && i < len(s.encoders); i++ {
+		s.encoders[i], s.err = format.encoder(describe(result.Columns[i]), s.rows.Columns[i].Type)
+	}
+	return s, s.err
+}
+
+func (s *rowStream) advance() {
+	rows, err := s.result.Next()
+	if s.rows, s.next = rows, 0; err != nil {
+		s.rows = nil
+	}
+	if !errors.Is(err, io.EOF) {
+		s.err = err
+	}
+}
+
+func (s *rowStream) more() bool {
+	for s.rows != nil && s.next == s.rows.Len() {
+		s.advance()
+	}
+	return s.rows != nil
+}
+
+func (s *rowStream) appendRow(dst []byte) []byte {
+	s.next++
+	return s.format.appendRow(dst, s.encoders, s.rows.Columns, s.next-1)
+}
+
+// sendable runs something that encodes rows, and returns the error of a value that cannot be encoded.
+func sendable(encode func() error) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -30,39 +71,42 @@ func (c *connection) writeResult(result *query.Result, format rowFormat, status 
 			panic(cause)
 		}
 	}()
+	return encode()
+}
+
+// writeResult sends a result a batch at a time and closes it. If it fails after some rows, the caller's
+// error packet stands where the end of the rows would, so no client takes them for the whole.
+func (c *connection) writeResult(result *query.Result, format rowFormat, status uint16) error {
+	defer result.Close()
 	if len(result.Columns) == 0 {
-		c.writeOK(result.Affected, status)
+		c.writeSummary(markOK, result.Affected, status, result.Info)
 		return nil
 	}
-	// Most failures come before the first row, and are then the whole answer.
-	rows, err := result.Next()
-	if err != nil && !errors.Is(err, io.EOF) {
+	rows, err := streamRows(result, format)
+	if err != nil {
 		return err
-	}
-	encoders := make([]cellEncoder, len(result.Columns))
-	for i := 0; rows != nil && i < len(encoders); i++ {
-		if encoders[i], err = format.encoder(describe(result.Columns[i]), rows.Columns[i].Type); err != nil {
-			return err
-		}
 	}
 	c.out.end(appendLength(c.out.begin(), uint64(len(result.Columns))))
 	c.writeColumns(result.Columns, status)
-	for ; err == nil && c.out.err == nil; rows, err = result.Next() {
-		for row := range rows.Len() {
-			c.out.end(format.appendRow(c.out.begin(), encoders, rows.Columns, row))
+	return sendable(func() error {
+		for c.out.err == nil && rows.more() {
+			c.out.end(rows.appendRow(c.out.begin()))
 		}
-	}
-	if !errors.Is(err, io.EOF) {
-		return errors.Join(err, c.out.err)
-	}
-	c.writeEnd(status)
-	return nil
+		if rows.err == nil {
+			c.writeEnd(status)
+		}
+		return rows.err
+	})
 }
 
-func (c *connection) writeColumns(columns []query.Column, status uint16) {
+func (c *connection) writeDefinitions(columns []query.Column) {
 	for _, column := range columns {
 		c.out.end(describe(column).appendDefinition(c.out.begin()))
 	}
+}
+
+func (c *connection) writeColumns(columns []query.Column, status uint16) {
+	c.writeDefinitions(columns)
 	if len(columns) > 0 && !c.has(capDeprecateEOF) {
 		c.writeEnd(status)
 	}

@@ -33,6 +33,8 @@ type Config struct {
 	// TLS holds the server's certificate. If nil, a self-signed one is generated and kept in memory.
 	TLS    *tls.Config
 	Logger *slog.Logger
+	// SpoolDir is an existing folder for the rows of large cursors.
+	SpoolDir string
 }
 
 // Server accepts MySQL clients. TLS is always offered, and required of clients that are not on loopback.
@@ -40,6 +42,7 @@ type Server struct {
 	engine   *query.Engine
 	tls      *tls.Config
 	logger   *slog.Logger
+	spoolDir string
 	listener net.Listener
 	slots    chan struct{}
 
@@ -51,7 +54,7 @@ type Server struct {
 
 // Listen binds the address. Clients are answered once Serve is called.
 func Listen(config Config) (*Server, error) {
-	s := &Server{engine: config.Engine, tls: config.TLS, logger: config.Logger, slots: make(chan struct{}, query.ConnectionsMax)}
+	s := &Server{engine: config.Engine, tls: config.TLS, logger: config.Logger, spoolDir: config.SpoolDir, slots: make(chan struct{}, query.ConnectionsMax)}
 	if s.tls == nil {
 		certificate, err := selfSignedCertificate()
 		if err != nil {

@@ -3,6 +3,7 @@ package lexer
 
 import (
 	"iter"
+	"strconv"
 	"strings"
 )
 
@@ -117,4 +118,38 @@ func IsBlank(text string) bool {
 		}
 	}
 	return true
+}
+
+// Unversioned returns a statement as a server of the given version reads it: the marks of version
+// comments are taken off, and those for a later version are left out. One that is not closed stays.
+func Unversioned(text string, version int) string {
+	if !strings.Contains(text, "/*!") {
+		return text
+	}
+	const versionDigits = 5
+	var plain strings.Builder
+	copied, opened := 0, -1
+	for token := range Tokens(text) {
+		if token.Is("/*!") && opened < 0 && token.Start >= copied {
+			opened = token.Start
+		}
+		if opened < 0 || !token.Is("*") || !strings.HasPrefix(text[token.End():], "/") {
+			continue
+		}
+		inside := text[opened+len("/*!") : token.Start]
+		digits := len(inside) - len(strings.TrimLeft(inside, "0123456789"))
+		if digits >= versionDigits {
+			if digits > versionDigits+1 { // MariaDB and later MySQLs have six
+				digits = versionDigits
+			}
+			if needed, _ := strconv.Atoi(inside[:digits]); needed > version {
+				digits = len(inside)
+			}
+			inside = inside[digits:]
+		}
+		plain.WriteString(text[copied:opened] + " " + inside + " ")
+		copied, opened = token.End()+1, -1
+	}
+	statement, _, _ := Cut(plain.String() + text[copied:])
+	return statement
 }

@@ -1,0 +1,74 @@
+package query
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+
+	"tarn/catalog"
+	"tarn/catalog/access"
+	"tarn/catalog/plan"
+	"tarn/storage/batch"
+	"tarn/storage/table"
+)
+
+// showCreateTable describes a table of the lake, and leaves the server's own to go-mysql-server.
+func (r *statement) showCreateTable(show *ast.Show) (*Result, error) {
+	name, err := r.fullName(show.Table)
+	if err != nil {
+		return r.runInRowEngine()
+	}
+	if show.ShowTablesOpt != nil && show.ShowTablesOpt.AsOf != nil {
+		return nil, unsupported("SHOW CREATE TABLE ... AS OF", "")
+	}
+	if err := r.require(access.Select, name.Database, name.Table); err != nil {
+		return nil, err
+	}
+	def, summary, err := r.describeTable(name)
+	if err != nil {
+		return nil, err
+	}
+	return textResult([]string{"Table", "Create Table"}, []string{def.Name, definitionText(def, summary.Schema, summary.Properties)}), nil
+}
+
+// definitionText returns the statement that creates a table, in the layout that MySQL's clients parse.
+func definitionText(def catalog.Table, schema *batch.Schema, properties map[string]string) string {
+	var lines, key, settings []string
+	for at, field := range schema.Fields {
+		declared := plan.SQLType(field)
+		line := quoteName(field.Name) + " " + declared.String()
+		if field.NotNull || slices.Contains(schema.Key, at) {
+			line += " NOT NULL"
+		}
+		if line += defaultClause(field, declared); field.Comment != "" {
+			line += " COMMENT " + quoteText(field.Comment)
+		}
+		lines = append(lines, line)
+	}
+	for _, name := range schema.KeyNames() {
+		key = append(key, quoteName(name))
+	}
+	if len(key) > 0 {
+		lines = append(lines, "PRIMARY KEY ("+strings.Join(key, ",")+")")
+	}
+	text := "CREATE TABLE "
+	if def.Temporary {
+		text = "CREATE TEMPORARY TABLE "
+	}
+	text += quoteName(def.Name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		switch value := properties[name]; {
+		case value == "":
+		case name == table.CommentProperty:
+			text += " COMMENT=" + quoteText(value)
+		default:
+			settings = append(settings, name+" = "+quoteText(value))
+		}
+	}
+	if len(settings) > 0 {
+		text += " WITH (" + strings.Join(settings, ", ") + ")"
+	}
+	return text
+}
