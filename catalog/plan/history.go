@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/dolthub/go-mysql-server/sql/expression"
@@ -42,10 +41,6 @@ func (p Past) WithResolvedChildren(context.Context, []any) (any, error) {
 func (p *preparer) history(table *ast.AliasedTableExpr) {
 	if table.AsOf == nil {
 		return
-	}
-	name, _ := table.Expr.(ast.TableName)
-	if slices.ContainsFunc(p.ctes, func(cte commonTable) bool { return strings.EqualFold(cte.name, name.Name.String()) }) {
-		funcs.Refuse("the history of a common table expression") // the binder would ignore the request
 	}
 	past, points := Past{}, ast.SelectExprs{&ast.AliasedExpr{Expr: table.AsOf.Time}}
 	switch point := table.AsOf.Time.(type) {
