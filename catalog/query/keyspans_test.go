@@ -9,10 +9,10 @@ import (
 	"tarn/storage/batch"
 )
 
-func keyRun(first, count int) *batch.Batch {
+func keyRun(first, count, stride int) *batch.Batch {
 	rows := batch.New(&batch.Schema{Fields: []batch.Field{{Type: batch.Of(batch.Int64)}}, Key: []int{0}})
 	for key := range count {
-		rows.Columns[0].AppendWord(int64(first + key))
+		rows.Columns[0].AppendWord(int64(first + key*stride))
 	}
 	return rows
 }
@@ -21,7 +21,7 @@ func TestKeySpansNeverVouchForARepeatedKey(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
 		spans, seen := &keySpans{}, map[int64]bool{}
-		for rows := keyRun(0, 0); spans.addAll(rows); rows = keyRun(random.IntN(40), 1+random.IntN(3)) {
+		for rows := keyRun(0, 0, 1); spans.addAll(rows); rows = keyRun(random.IntN(40), 1+random.IntN(3), random.IntN(7)-2) {
 			for _, key := range rows.Columns[0].Words {
 				require.False(t, seen[key])
 				seen[key] = true
@@ -29,7 +29,7 @@ func TestKeySpansNeverVouchForARepeatedKey(t *testing.T) {
 		}
 	}
 	spans := &keySpans{}
-	for _, first := range []int{200, 300, 0, 100, 400} {
-		require.True(t, spans.addAll(keyRun(first, 100)))
+	for _, first := range []int{200, 400, 0, 100, 300} {
+		require.True(t, spans.addAll(keyRun(first, 100, 1)))
 	}
 }

@@ -137,6 +137,9 @@ func (w *write) commit(operation string) error {
 		return err
 	}
 	if err := w.hold.Commit(context.WithoutCancel(w.ctx), operation); err != nil {
+		if open := w.session.transaction; open != nil {
+			open.writes++ // it may have landed, so ROLLBACK must not claim otherwise
+		}
 		return fmt.Errorf("the commit to %s was not confirmed, so check the table before trying again: %w", w.name, err)
 	}
 	return nil

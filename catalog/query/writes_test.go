@@ -7,8 +7,10 @@ import (
 	"io"
 	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -16,6 +18,7 @@ import (
 	"tarn/catalog/duckdb/laketest"
 	"tarn/catalog/query"
 	"tarn/storage/batch"
+	"tarn/storage/blob/blobtest"
 	"tarn/storage/table"
 	"tarn/storage/table/tabletest"
 )
@@ -193,6 +196,33 @@ func TestNobodySeesHalfAWrite(t *testing.T) {
 		cancel()
 	}
 	other.expect("SELECT COUNT(*) FROM t", "70000")
+}
+
+func TestAWriteWhoseCommitFailsIsWholeOrAbsentAndNotCalledRolledBack(t *testing.T) {
+	var next atomic.Int32
+	var failed atomic.Bool
+	f := fixtureOn(t, laketest.Open(t, blobtest.Faulty(blobtest.NewMemory(time.Now), func(op, key string) blobtest.Fault {
+		if fault := blobtest.Fault(next.Load()); fault != blobtest.None && strings.Contains(key, "_delta_log") && (op == "create" || failed.Load()) {
+			failed.Store(true)
+			return fault
+		}
+		return blobtest.None
+	})))
+	f.run("CREATE TABLE t (id INT PRIMARY KEY, n INT)")
+	f.run("INSERT INTO t VALUES (1, 0), (2, 0)")
+	for fault, sum := range []string{blobtest.FailBefore: "2", blobtest.FailAfter: "6"} {
+		if sum == "" {
+			continue
+		}
+		f.run("BEGIN")
+		failed.Store(false)
+		next.Store(int32(fault))
+		f.fails("UPDATE t SET n = n + 1", 1105, "not confirmed")
+		next.Store(int32(blobtest.None))
+		f.fails("ROLLBACK", 1196, "Nothing was rolled back")
+		f.affects(2, "UPDATE t SET n = n + 1")
+		f.expect("SELECT CAST(SUM(n) AS SIGNED) FROM t", sum)
+	}
 }
 
 func TestLoadDataIsStrictUnlessToldToIgnore(t *testing.T) {
