@@ -151,7 +151,7 @@ func typeCells(t sql.Type) sql.Row {
 	case "double":
 		precision = 22
 	case "time":
-		fraction = 6
+		fraction = plan.FractionOf(t)
 	}
 	return sql.Row{name, chars, bytes, precision, scale, fraction, charset, collation, full}
 }

@@ -228,8 +228,8 @@ func keepsEveryRow(query ast.SelectStatement) bool {
 func fence(query ast.SelectStatement) {
 	capped := func(limit *ast.Limit) *ast.Limit {
 		limit = cmp.Or(limit, &ast.Limit{})
-		if count, err := strconv.ParseInt(ast.String(limit.Rowcount), 10, 64); err != nil || count > everyRow { // DuckDB is not given a larger one
-			limit.Rowcount = ast.NewIntVal(strconv.AppendInt(nil, everyRow, 10))
+		if count, err := strconv.ParseInt(ast.String(limit.Rowcount), 10, 64); err != nil || count > plan.EveryRow { // DuckDB is not given a larger one
+			limit.Rowcount = ast.NewIntVal(strconv.AppendInt(nil, plan.EveryRow, 10))
 		}
 		return limit
 	}
@@ -242,8 +242,6 @@ func fence(query ast.SelectStatement) {
 		q.Limit = capped(q.Limit)
 	}
 }
-
-const everyRow = 1 << 61
 
 // parseView parses a view's query in the default sql_mode, so that a reader's cannot change its meaning.
 func (r *statement) parseView(original string) (ast.SelectStatement, error) {

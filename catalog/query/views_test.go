@@ -213,3 +213,14 @@ func TestAReadersErrorsTellNothingOfHiddenRows(t *testing.T) {
 		}
 	}
 }
+
+func TestAFencedViewStillPrunesFiles(t *testing.T) {
+	f := newFixture(t)
+	f.run("CREATE TABLE notes (id INT, team TEXT)")
+	f.run("INSERT INTO notes VALUES (1, 'a'), (2, 'b')")
+	f.run("INSERT INTO notes VALUES (3, 'a'), (4, 'b')")
+	f.run("CREATE VIEW v AS SELECT id FROM notes WHERE team = 'a'")
+	const read = "SELECT id FROM shop.v WHERE id >= 3"
+	f.user("reader", "SELECT ON shop.v").expect(read, "3")
+	require.Equal(t, []string{"1|1"}, f.run("SELECT files_read, files_pruned FROM tarn.queries WHERE user = 'reader'"))
+}
