@@ -140,15 +140,24 @@ func (c *client) run(ctx context.Context, statement string) error {
 	ctx, stop := c.cancelOnInterrupt(ctx)
 	defer stop()
 	started := time.Now()
-	rows, err := c.connection.QueryContext(ctx, statement)
-	if err != nil {
-		return err
+	send := c.read
+	if isWrite(statement) {
+		send = c.write
 	}
-	summary, err := c.print(rows)
+	summary, err := send(ctx, statement)
 	if err == nil && c.aligned {
 		_, err = fmt.Fprintf(c.out, "%s (%.3f s)\n", summary, time.Since(started).Seconds())
 	}
-	return cmp.Or(err, rows.Close(), c.out.Flush())
+	return cmp.Or(err, c.out.Flush())
+}
+
+func (c *client) read(ctx context.Context, statement string) (summary string, err error) {
+	rows, err := c.connection.QueryContext(ctx, statement)
+	if err != nil {
+		return "", err
+	}
+	summary, err = c.print(rows)
+	return summary, cmp.Or(err, rows.Close())
 }
 
 // cancelOnInterrupt sends KILL QUERY at SIGINT, which keeps the session. If that fails it drops the connection.

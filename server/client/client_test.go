@@ -55,6 +55,14 @@ func TestAScriptStopsAtItsFirstError(t *testing.T) {
 	require.ErrorContains(t, err, "inside a string")
 }
 
+func TestLoadingALocalFile(t *testing.T) {
+	file := t.TempDir() + "/it's.tsv"
+	require.NoError(t, os.WriteFile(file, []byte("1\n2\n"), 0o600))
+	out, err := run(t, serve(t), "CREATE TABLE t (n INT); LOAD DATA LOCAL INFILE \""+file+"\" INTO TABLE t; SELECT SUM(n) AS s FROM t", "")
+	require.NoError(t, err)
+	require.Equal(t, "s\n3\n", out)
+}
+
 func TestBadURLsDoNotShowThePassword(t *testing.T) {
 	url := serve(t)
 	for bad, cause := range map[string]string{

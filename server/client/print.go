@@ -34,7 +34,7 @@ func (c *client) print(rows *sql.Rows) (summary string, err error) {
 		cells[i], targets[i] = column.Name(), &values[i]
 	}
 	printer.add(cells)
-	count := 0
+	var count int64
 	for ; rows.Next(); count++ {
 		if err := rows.Scan(targets...); err != nil {
 			return "", err
@@ -44,10 +44,14 @@ func (c *client) print(rows *sql.Rows) (summary string, err error) {
 		}
 		printer.add(cells)
 	}
+	return countRows(count), rows.Err()
+}
+
+func countRows(count int64) string {
 	if count == 1 {
-		return "1 row", rows.Err()
+		return "1 row"
 	}
-	return fmt.Sprintf("%d rows", count), rows.Err()
+	return fmt.Sprintf("%d rows", count)
 }
 
 // textOf undoes the driver's parsing of numbers.

@@ -62,13 +62,25 @@ func (c *client) prompt(ctx context.Context, keyboard *os.File, screen io.Writer
 			continue
 		}
 		pending, err = c.runComplete(ctx, pending+line+"\n")
-		if failure, ok := errors.AsType[*mysql.MySQLError](err); ok {
-			_, err = fmt.Fprintln(screen, escape(failure.Error()))
+		if _, refused := errors.AsType[*mysql.MySQLError](err); refused || errors.Is(err, os.ErrNotExist) {
+			err = c.carryOn(ctx, err, screen)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// carryOn shows a failure, and connects again if the driver has hung up, as it does after a failed LOAD DATA.
+func (c *client) carryOn(ctx context.Context, failure error, screen io.Writer) error {
+	if _, err := fmt.Fprintln(screen, escape(failure.Error())); err != nil || c.connection.PingContext(ctx) == nil {
+		return err
+	}
+	if err := c.connect(ctx); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(screen, "This is a new session: the current database and variables have been reset.")
+	return err
 }
 
 // readLine leaves the terminal in its usual mode between lines, so that Ctrl-C is a signal while a statement runs.
