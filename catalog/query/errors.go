@@ -12,6 +12,7 @@ import (
 	kinds "gopkg.in/src-d/go-errors.v1"
 
 	"tarn/catalog/duckdb"
+	"tarn/catalog/plan"
 )
 
 // Error is a failure as MySQL clients know it. Sessions and results return no other kind, besides io.EOF.
@@ -255,6 +256,8 @@ func fromDuckDB(failure *duckdb.Error) *Error {
 		code = codeBadJSONPath
 	case strings.HasPrefix(failure.Message, "More than one row returned by a subquery"):
 		return newError(codeSubqueryRows, "Subquery returns more than 1 row")
+	case plan.RuntimeError(failure.Message) != nil:
+		return AsError(plan.RuntimeError(failure.Message))
 	}
 	return newError(code, "%s", failure.Message)
 }

@@ -75,7 +75,7 @@ func resultOf(rows *batch.Batch) *Result {
 		if datetime, ok := column.Type.(sql.DatetimeType); ok {
 			column.Fraction = datetime.Precision()
 		} else if field.Type.Kind == batch.Time {
-			column.Fraction = 6
+			column.Fraction = plan.FractionOf(column.Type)
 		}
 		result.Columns = append(result.Columns, column)
 	}

@@ -80,7 +80,7 @@ func (r *statement) recordFailure(failure *Error) {
 
 func (r *statement) showWarnings(show *ast.Show, kind string) (*Result, error) {
 	var rows []sql.Row
-	for _, warning := range slices.Backward(r.ctx.Session.Warnings()) {
+	for _, warning := range slices.Backward(r.ctx.Warnings()) {
 		if kind == "warnings" || warning.Level == "Error" {
 			rows = append(rows, sql.Row{warning.Level, warning.Code, warning.Message})
 		}

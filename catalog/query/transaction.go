@@ -174,10 +174,12 @@ func (r *statement) executeInTransaction() (*Result, error) {
 	}
 	current := s.joinTransaction()
 	result, err := r.execute()
-	if _, isCall := r.tree.(*ast.Call); current != nil && err == nil {
+	// A failure that has no code of its own may be a commit that landed without an answer.
+	doubtful := err != nil && AsError(err).Code == codeUnknown
+	if _, isCall := r.tree.(*ast.Call); current != nil && (err == nil || doubtful) {
 		// The transaction must see what it wrote, so its next read takes a new instant.
 		current.dropInstant()
-		if result.Affected > 0 || isCall {
+		if doubtful || isCall || result.Affected > 0 {
 			current.writes++
 		}
 	}
@@ -185,7 +187,7 @@ func (r *statement) executeInTransaction() (*Result, error) {
 }
 
 func notRolledBack(writes int) *Error {
-	return newError(codeNotRolledBack, "Nothing was rolled back: each write is committed when it answers, and %d had been made", writes)
+	return newError(codeNotRolledBack, "Nothing was rolled back: each write is committed when it answers, and up to %d had been made", writes)
 }
 
 func (r *statement) startTransaction(with characteristics, snapshotNow bool) {

@@ -3,6 +3,7 @@ package query_test
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -59,6 +60,14 @@ func TestATableNewerThanTheSnapshots(t *testing.T) {
 	f.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
 	f.items()
 	f.fails("SELECT * FROM items", 1412, "retry transaction")
+}
+
+func TestKeptSnapshotsHaveTheirOwnColumns(t *testing.T) {
+	f := newFixture(t)
+	f.items().Upsert(row{1, "old"}).Commit()
+	f.runAll("CREATE TEMPORARY TABLE mine AS SELECT 7 AS n; START TRANSACTION WITH CONSISTENT SNAPSHOT")
+	f.as("root").runAll("ALTER TABLE shop.items ADD COLUMN extra INT; TRUNCATE shop.items")
+	f.expect("SELECT * FROM items, mine", "1|old|7")
 }
 
 func TestATableOpenedDuringATransactionIsKeptToo(t *testing.T) {
@@ -130,8 +139,10 @@ func TestAWriteLockMakesOtherWritersWait(t *testing.T) {
 		cancel()
 		require.ErrorContains(t, err, "interrupted")
 	}
-	time.AfterFunc(20*time.Millisecond, f.session.Reset)
+	var unlocking sync.WaitGroup
+	unlocking.Go(f.session.Reset)
 	other.run("UPDATE shop.items SET note = 'b'")
+	unlocking.Wait()
 	other.expect("SELECT note FROM shop.items", "b")
 }
 

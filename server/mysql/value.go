@@ -54,8 +54,15 @@ func textEncoder(column wireColumn, held batch.Type) (cellEncoder, error) {
 	}
 	var format cellEncoder
 	switch column.code {
-	case typeTiny, typeShort, typeInt24, typeLong, typeLongLong, typeYear:
+	case typeTiny, typeShort, typeInt24, typeLong, typeLongLong:
 		format = appendNumber
+	case typeYear:
+		format = func(dst []byte, c *batch.Column, row int) []byte {
+			if _, year := c.Int128(row); year == 0 {
+				return append(dst, "0000"...)
+			}
+			return appendNumber(dst, c, row)
+		}
 	case typeDecimal:
 		format = func(dst []byte, c *batch.Column, row int) []byte {
 			dst = appendNumber(dst, c, row)
