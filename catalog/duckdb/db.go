@@ -90,7 +90,7 @@ func (db *DB) start(config Config) error {
 		return err
 	}
 	for _, function := range config.Functions {
-		if err := function.register(connection); err != nil {
+		if err := function.register(connection, int(min(max(config.MemoryBytes/2, 128<<20), 1<<30))); err != nil {
 			return err
 		}
 	}

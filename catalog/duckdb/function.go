@@ -18,7 +18,8 @@ type Function struct {
 	Eval func(args []batch.Column, out *batch.Column) error
 }
 
-func (f Function) register(connection mapping.Connection) error {
+// register adds the function. What it computes for one chunk is outside DuckDB's memory limit, so it has its own.
+func (f Function) register(connection mapping.Connection, resultBytesMax int) error {
 	readers := make([]vectorReader, len(f.Args))
 	fields := make([]batch.Field, len(f.Args)+1)
 	for i, arg := range f.Args {
@@ -37,11 +38,17 @@ func (f Function) register(connection mapping.Connection) error {
 		defer buffers.Put(buffer)
 		buffer.Truncate(0)
 		args, out := buffer.Columns[:len(f.Args)], &buffer.Columns[len(f.Args)]
-		readChunk(input, readers, args)
-		if err := f.Eval(args, out); err != nil {
-			return err
+		rows := int(mapping.DataChunkGetSize(input))
+		for start := 0; start < rows; {
+			start = readChunk(input, start, readers, args)
+			if err := f.Eval(args, out); err != nil {
+				return err
+			}
+			if len(out.Data) > resultBytesMax {
+				return fmt.Errorf("a function's results for %d rows take more than the %d MiB that --memory allows", out.Len(), resultBytesMax>>20)
+			}
 		}
-		if rows := int(mapping.DataChunkGetSize(input)); out.Len() != rows {
+		if out.Len() != rows {
 			return fmt.Errorf("internal error: %s gave %d results for %d rows", f.Name, out.Len(), rows)
 		}
 		writeVector(output, out)

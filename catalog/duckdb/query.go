@@ -29,6 +29,8 @@ type Query struct {
 
 	result  *mapping.Result
 	readers []vectorReader
+	chunk   mapping.DataChunk
+	taken   int // rows of the chunk
 	rows    *batch.Batch
 }
 
@@ -69,7 +71,10 @@ func (q *Query) Start(statement string) error {
 		return q.failure(newError(mapping.PrepareError(prepared)))
 	}
 	q.result = new(mapping.Result)
-	q.onClose(func() { mapping.DestroyResult(q.result) })
+	q.onClose(func() {
+		mapping.DestroyDataChunk(&q.chunk)
+		mapping.DestroyResult(q.result)
+	})
 	//nolint:staticcheck // The call that replaces it holds the whole result in memory.
 	if bindings.ExecutePreparedStreaming(prepared, q.result) == mapping.StateError {
 		return q.failure(resultError(q.result))
@@ -119,22 +124,30 @@ func (q *Query) Next() (*batch.Batch, error) {
 	if q.ctx.Err() != nil {
 		return nil, context.Cause(q.ctx)
 	}
-	if err := q.turn.take(q.ctx); err != nil {
-		return nil, q.failure(err)
-	}
-	chunk := bindings.FetchChunk(*q.result)
-	q.turn.pause()
-	if chunk.Ptr == nil {
-		q.turn.end()
-		if mapping.ResultError(q.result) != "" {
-			return nil, q.failure(resultError(q.result))
+	if q.chunk.Ptr == nil || q.taken == int(mapping.DataChunkGetSize(q.chunk)) {
+		if err := q.fetchChunk(); err != nil {
+			return nil, err
 		}
-		return nil, io.EOF
 	}
-	defer mapping.DestroyDataChunk(&chunk)
-	q.rows.Truncate(0)
-	readChunk(chunk, q.readers, q.rows.Columns)
+	q.taken = readChunk(q.chunk, q.taken, q.readers, q.rows.Columns)
 	return q.rows, nil
+}
+
+func (q *Query) fetchChunk() error {
+	mapping.DestroyDataChunk(&q.chunk)
+	if err := q.turn.take(q.ctx); err != nil {
+		return q.failure(err)
+	}
+	q.chunk, q.taken = bindings.FetchChunk(*q.result), 0
+	q.turn.pause()
+	if q.chunk.Ptr != nil {
+		return nil
+	}
+	q.turn.end()
+	if mapping.ResultError(q.result) != "" {
+		return q.failure(resultError(q.result))
+	}
+	return io.EOF
 }
 
 // failure prefers the reason for a cancellation to DuckDB's report of being interrupted.

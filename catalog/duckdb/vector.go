@@ -115,8 +115,8 @@ func decimalBytes(t batch.Type) int {
 	return 16
 }
 
-// vectorReader fills an empty column from the first count cells of a flat vector.
-type vectorReader func(vector mapping.Vector, count int, out *batch.Column)
+// vectorReader fills an empty column from the cells of a flat vector from start up to end.
+type vectorReader func(vector mapping.Vector, start, end int, out *batch.Column)
 
 // readerOf returns the batch type that holds every value of a DuckDB type, and its reader.
 func readerOf(logical mapping.LogicalType) (batch.Type, vectorReader, error) {
@@ -161,7 +161,7 @@ func readerOf(logical mapping.LogicalType) (batch.Type, vectorReader, error) {
 	case mapping.TypeBlob:
 		return batch.Of(batch.Binary), eachCell(appendString), nil
 	case mapping.TypeSQLNull:
-		return batch.Of(batch.Unknown), func(_ mapping.Vector, count int, out *batch.Column) { out.AppendNulls(count) }, nil
+		return batch.Of(batch.Unknown), func(_ mapping.Vector, start, end int, out *batch.Column) { out.AppendNulls(end - start) }, nil
 	default:
 		return batch.Type{}, nil, fmt.Errorf("a result has DuckDB type number %d, which tarn has no type for", id)
 	}
@@ -183,23 +183,48 @@ func appendHuge(out *batch.Column, cell *hugeCell) { out.AppendInt128(cell.high,
 
 func appendString(out *batch.Column, cell *stringCell) { out.AppendBytes(cell.bytes()) }
 
-func readChunk(chunk mapping.DataChunk, readers []vectorReader, columns []batch.Column) {
-	count := int(mapping.DataChunkGetSize(chunk))
-	for i, read := range readers {
-		read(mapping.DataChunkGetVector(chunk, mapping.IdxT(i)), count, &columns[i])
+// sliceBytes is how much text is copied out of a chunk at a time. A join can
+// repeat one long value in every row, which costs DuckDB nothing.
+const sliceBytes = 8 << 20
+
+// readChunk replaces the columns' cells with a chunk's rows from start on, or some of them, and returns where it stopped.
+func readChunk(chunk mapping.DataChunk, start int, readers []vectorReader, columns []batch.Column) (end int) {
+	end = int(mapping.DataChunkGetSize(chunk))
+	for i := range columns {
+		if kind := columns[i].Type.Kind; kind.IsText() || kind == batch.Binary {
+			end = sliceEnd(mapping.DataChunkGetVector(chunk, mapping.IdxT(i)), start, end)
+		}
 	}
+	for i, read := range readers {
+		columns[i].Truncate(0)
+		read(mapping.DataChunkGetVector(chunk, mapping.IdxT(i)), start, end, &columns[i])
+	}
+	return end
 }
 
-func readWords[T integer](vector mapping.Vector, count int, out *batch.Column) {
+func sliceEnd(vector mapping.Vector, start, end int) int {
+	values, valid, size := cells[stringCell](vector, end), validity(vector, end), 0
+	for i := start; i < end; i++ {
+		if valid == nil || isSet(valid, i) {
+			if size += int(values[i].length); size > sliceBytes {
+				return i + 1
+			}
+		}
+	}
+	return end
+}
+
+func readWords[T integer](vector mapping.Vector, start, end int, out *batch.Column) {
+	count := end - start
 	out.Words = slices.Grow(out.Words, count)[:count]
 	out.States = slices.Grow(out.States, count)[:count]
 	clear(out.States)
-	for i, value := range cells[T](vector, count) {
+	for i, value := range cells[T](vector, end)[start:] {
 		out.Words[i] = int64(value)
 	}
-	if valid := validity(vector, count); valid != nil {
+	if valid := validity(vector, end); valid != nil {
 		for i := range count {
-			if !isSet(valid, i) {
+			if !isSet(valid, start+i) {
 				out.Words[i], out.States[i] = 0, batch.Null
 			}
 		}
@@ -207,9 +232,9 @@ func readWords[T integer](vector mapping.Vector, count int, out *batch.Column) {
 }
 
 func eachCell[T any](add func(out *batch.Column, cell *T)) vectorReader {
-	return func(vector mapping.Vector, count int, out *batch.Column) {
-		values, valid := cells[T](vector, count), validity(vector, count)
-		for i := range values {
+	return func(vector mapping.Vector, start, end int, out *batch.Column) {
+		values, valid := cells[T](vector, end), validity(vector, end)
+		for i := start; i < end; i++ {
 			if valid == nil || isSet(valid, i) {
 				add(out, &values[i])
 			} else {
