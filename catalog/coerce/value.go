@@ -105,10 +105,7 @@ func (v Value) shown() string {
 	case Double:
 		return string(scalar.AppendDouble(nil, v.float(), 64))
 	case Exact:
-		if !isCanonical(v.Text) {
-			_, fraction, _ := strings.Cut(v.Text, ".")
-			return decimalText(scalar.Unscaled(v.Text, len(fraction)), len(fraction))
-		}
+		return canonical(v.Text)
 	case JSON:
 		if document, err := jsondoc.Parse([]byte(v.Text)); err == nil {
 			return string(document.Append(nil))
@@ -117,10 +114,16 @@ func (v Value) shown() string {
 	return v.Text
 }
 
-// isCanonical reports whether a number is certainly written as MySQL shows it, unlike 007 or .5.
-func isCanonical(number string) bool {
-	digits := strings.TrimPrefix(number, "-")
-	return digits[0] > '0' && digits[len(digits)-1] != '.'
+// canonical respells a number such as +007, .5 or -0.0 as MySQL shows it.
+func canonical(number string) string {
+	digits := strings.TrimSuffix(strings.TrimLeft(number, "+-0"), ".")
+	if digits == "" || digits[0] == '.' {
+		digits = "0" + digits
+	}
+	if number[0] == '-' && strings.Trim(digits, "0.") != "" {
+		return "-" + digits
+	}
+	return digits
 }
 
 func (v Value) float() float64 {
