@@ -19,7 +19,11 @@ const EveryRow = 1 << 61
 
 // addBounds gives the scans under a node the ranges that a condition on its rows implies.
 func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
+	var conjuncts []tree.Expr
 	for _, conjunct := range tree.Conjuncts(condition) {
+		conjuncts = append(append(conjuncts, conjunct), impliedByDate(conjunct)...)
+	}
+	for _, conjunct := range conjuncts {
 		column, low, high := rangeOf(conjunct)
 		if column == nil {
 			continue

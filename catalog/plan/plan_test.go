@@ -74,15 +74,19 @@ func (f fixture) print(text string) string {
 func TestBounds(t *testing.T) {
 	f := newFixture(t)
 	for text, want := range map[string]string{
-		"SELECT 1 FROM a WHERE id = 5 AND 7 > n AND flag":                          "a.id 5..5, a.n ..7",
-		"SELECT 1 FROM a WHERE id IN (9, '2', 4e0) AND flag = 1":                   "a.id 2..9, a.flag 1..1",
-		"SELECT 1 FROM a WHERE price BETWEEN 1 AND 2.5":                            "a.price 100.., a.price ..250",
-		"SELECT 1 FROM a WHERE day >= CURDATE() - INTERVAL 3 DAY":                  "a.day 7..",
-		"SELECT 1 FROM a WHERE day < '1970-01-03' AND seen > FROM_UNIXTIME(2)":     "a.day ..2, a.seen 2000000..",
-		"SELECT * FROM (SELECT n AS m, COUNT(*) FROM a GROUP BY n) t WHERE m = 1":  "a.n 1..1",
-		"SELECT 1 FROM a LEFT JOIN b ON a.n = 1 AND b.n = 2 WHERE b.id = 3":        "b.n 2..2, b.id 3..3",
-		"SELECT 1 FROM a WHERE `say \"x\"` LIKE 'ab_c%' AND `say \"x\"` LIKE '%b'": `a.say "x" ab..ac`,
+		"SELECT 1 FROM a WHERE id = 5 AND 7 > n AND flag":                                    "a.id 5..5, a.n ..7",
+		"SELECT 1 FROM a WHERE id IN (9, '2', 4e0) AND flag = 1":                             "a.id 2..9, a.flag 1..1",
+		"SELECT 1 FROM a WHERE price BETWEEN 1 AND 2.5":                                      "a.price 100.., a.price ..250",
+		"SELECT 1 FROM a WHERE day >= CURDATE() - INTERVAL 3 DAY":                            "a.day 7..",
+		"SELECT 1 FROM a WHERE day < '1970-01-03' AND seen > FROM_UNIXTIME(2)":               "a.day ..2, a.seen 2000000..",
+		"SELECT * FROM (SELECT n AS m, COUNT(*) FROM a GROUP BY n) t WHERE m = 1":            "a.n 1..1",
+		"SELECT 1 FROM a LEFT JOIN b ON a.n = 1 AND b.n = 2 WHERE b.id = 3":                  "b.n 2..2, b.id 3..3",
+		"SELECT 1 FROM a WHERE `say \"x\"` LIKE 'ab_c%' AND `say \"x\"` LIKE '%b'":           `a.say "x" ab..ac`,
+		"SELECT 1 FROM a WHERE DATE(seen) = '1970-01-02'":                                    "a.seen 86400000000.., a.seen ..172799999999",
+		"SELECT 1 FROM a WHERE 1971 <= YEAR(day) AND DATE_TRUNC('week', day) < '1970-01-05'": "a.day 365.., a.day ..11",
+		"SELECT 1 FROM a WHERE DATE(CONVERT_TZ(seen, 'UTC', '+01:00')) > '1970-01-04'":       "a.seen 86400000000..",
 
+		"SELECT 1 FROM a WHERE MONTH(day) = 1 AND YEAR(day) <> 2000 AND YEAR(day) < 99999 AND DATE(seen) = day": "",
 		"SELECT 1 FROM a WHERE id = 1 OR id = 2":                                         "",
 		"SELECT 1 FROM a WHERE price > 1.005 AND n < 3000000000 AND ratio > 1":           "",
 		"SELECT 1 FROM a WHERE id NOT IN (1) AND n <=> 1 AND id + 1 = 2":                 "",
@@ -137,6 +141,10 @@ func TestCommonTablesAreComputedOnceIfMySQLWouldStoreThem(t *testing.T) {
 		require.Len(t, query.Scans, scans, body)
 		require.Len(t, query.Scans[0].Bounds, scans-1, "one use's condition must not bound another's rows")
 	}
+}
+
+func TestACommonTableThatJoinsIsComputedOnce(t *testing.T) {
+	require.Len(t, newFixture(t).lower("WITH t AS (SELECT a.n FROM a, b) SELECT 1 FROM t x, t y").Scans, 2)
 }
 
 func TestUserTextIsOnlyEverQuoted(t *testing.T) {

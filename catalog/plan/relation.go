@@ -42,7 +42,7 @@ func (l *lowerer) relation(node sql.Node) tree.Node {
 	case *gms.ValueDerivedTable:
 		return l.bind(l.values(n), n.Columns(), columnNames(n.Schema(l.session.ctx)))
 	case *gms.JSONTable:
-		return l.bind(l.jsonTable(n), n.Columns(), nil)
+		return l.bind(l.jsonTable(l.Document(l.standalone(n.DataExpr)), n.RootPath, n.Cols), n.Columns(), nil)
 	}
 	funcs.Refuse("the plan node %T", node)
 	return nil

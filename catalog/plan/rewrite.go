@@ -8,17 +8,19 @@ import (
 	"strconv"
 	"strings"
 
+	"tarn/catalog/plan/funcs"
 	"tarn/catalog/plan/scalar"
 	"tarn/catalog/query/lexer"
 )
 
 // The functions that stand in for syntax that the parser lacks.
 const (
-	markRollup  = "tarn_rollup"
-	markAny     = "tarn_any"
-	markAll     = "tarn_all"
-	markMember  = "tarn_member_of"
-	markLiteral = "tarn_literal"
+	markRollup   = "tarn_rollup"
+	markAny      = "tarn_any"
+	markAll      = "tarn_all"
+	markMember   = "tarn_member_of"
+	markLiteral  = "tarn_literal"
+	markWindowed = "tarn_windowed"
 )
 
 // unreserved has the words that MySQL takes as names, and that the parser somewhere does not.
@@ -60,13 +62,14 @@ type rewriter struct {
 }
 
 type parenthesis struct {
-	after   lexer.Token
-	doubled bool // its closing needs a second one
-	dropped bool // it was left out, and so must its closing be
-	values  bool // it holds VALUES ROW(...), ...
-	// undirected says that it holds the ORDER BY of WITHIN GROUP, which has had no ASC or DESC.
-	undirected bool
+	after  lexer.Token
+	values bool // it holds VALUES ROW(...), ...
+	// closing, unless empty, takes the place of its closing.
+	closing string
 }
+
+// ascending closes an ORDER BY of WITHIN GROUP that names no direction.
+const ascending = ", false)"
 
 func isOneOf(token lexer.Token, texts ...string) bool { return slices.ContainsFunc(texts, token.Is) }
 
@@ -85,39 +88,48 @@ func (r *rewriter) token(i int) lexer.Token {
 	return r.tokens[i]
 }
 
-// enclosesOnlyQuery reports whether the parenthesis at i holds a parenthesised query and nothing else.
-func (r *rewriter) enclosesOnlyQuery(i int) bool {
-	if len(r.open) > maxNesting || !isOneOf(r.token(i+2), "select", "with") {
-		return false
-	}
-	for at, depth := i+2, 1; at < len(r.tokens); at++ {
-		if r.tokens[at].Is("(") {
-			depth++
-		} else if r.tokens[at].Is(")") {
-			if depth--; depth == 0 {
-				return r.token(at + 1).Is(")")
-			}
-		}
-	}
-	return false
-}
-
-// holdsList reports whether the parenthesis at i has a comma directly inside it, and no query.
-func (r *rewriter) holdsList(i int) bool {
-	if len(r.open) > maxDepth || isOneOf(r.token(i+1), "select", "with") {
-		return false
-	}
-	for at, depth := i+1, 1; at < len(r.tokens) && depth > 0; at++ {
+// span returns where the parenthesis at i closes, and whether a comma lies directly inside it.
+// It gives up on one that is nested too deep to be translated.
+func (r *rewriter) span(i int) (end int, list bool) {
+	for at, depth := i+1, 1; at < len(r.tokens) && len(r.open) <= maxDepth; at++ {
 		switch token := r.tokens[at]; {
 		case token.Is("("):
 			depth++
-		case token.Is(")"):
-			depth--
 		case token.Is(",") && depth == 1:
-			return true
+			list = true
+		case token.Is(")"):
+			if depth--; depth == 0 {
+				return at, list
+			}
 		}
 	}
-	return false
+	return len(r.tokens), false
+}
+
+// after returns the token that follows the closing of the parenthesis at i.
+func (r *rewriter) after(i int) lexer.Token {
+	end, _ := r.span(i)
+	return r.token(end + 1)
+}
+
+func (r *rewriter) opensQuery(i int) bool {
+	return r.token(i).Is("(") && isOneOf(r.token(i+1), "select", "with")
+}
+
+func (r *rewriter) opensList(i int) bool {
+	if !r.token(i).Is("(") || r.opensQuery(i) {
+		return false
+	}
+	_, list := r.span(i)
+	return list
+}
+
+// isWindowed reports whether OVER follows the arguments that open at i, or their WITHIN GROUP.
+func (r *rewriter) isWindowed(i int) bool {
+	if end, _ := r.span(i); r.token(end + 1).Is("within") {
+		i = end + 3
+	}
+	return r.after(i).Is("over")
 }
 
 // replace puts before+after in the place of some tokens. A comment between the two
@@ -153,26 +165,33 @@ func (r *rewriter) rewriteAt(i int) {
 	}
 	in := func(functions ...string) bool { return inside != nil && isOneOf(inside.after, functions...) }
 	switch {
-	case token.Is("(") && next.Is("(") && isOneOf(previous, "from", "join") && r.enclosesOnlyQuery(i):
+	case token.Is("(") && isOneOf(previous, "from", "join") && r.opensQuery(i+1) && r.after(i+1).Is(")"):
 		r.replace(i, i, " ", "")
-		r.open = append(r.open, parenthesis{after: previous, dropped: true})
+		r.open = append(r.open, parenthesis{after: previous, closing: " "})
 	case token.Is(")") && next.Is("within") && r.token(i+2).Is("group") && r.token(i+4).Is("order") && in("percentile_cont", "percentile_disc"):
 		r.replace(i, i+5, ",", "")
-		inside.undirected = true
-	case isOneOf(token, "asc", "desc") && inside != nil && inside.undirected:
+		inside.closing = ascending
+	case isOneOf(token, "asc", "desc") && inside != nil && inside.closing == ascending:
 		r.replace(i, i, ",", strconv.FormatBool(token.Is("desc")))
-		inside.undirected = false
-	case token.Is("interval") && next.Is("(") && r.holdsList(i+1):
+		inside.closing = ""
+	case token.Is("interval") && r.opensList(i+1):
 		r.replace(i, i, "`interval`", "")
+	case token.Kind == lexer.Word && next.Is("(") && funcs.IsAddedReduction(strings.ToLower(token.Text)) && r.isWindowed(i+1):
+		r.replace(i, i+1, "sum(", markWindowed+"('"+strings.ToLower(token.Text)+"'),") // the parser takes OVER after a few names only
+		r.open = append(r.open, parenthesis{after: token})
+	case i == 0 && r.opensQuery(i) && isOneOf(r.after(i), "order", "limit"):
+		r.replace(i, i, "SELECT * FROM ", "(")
+		r.open = append(r.open, parenthesis{closing: ") `" + sortedSetName + "`"})
+	case token.Is("rollup") && previous.Is("by") && next.Is("("):
+		r.replace(i, i+1, " ", "")
+		r.open = append(r.open, parenthesis{closing: ", " + markRollup + "()"})
+	case isOneOf(previous, ")", "first") && (token.Is("respect") && next.Is("nulls") || token.Is("from") && next.Is("first") && isOneOf(r.token(i+2), "over", "respect")):
+		r.replace(i, i+1, " ", "")
 	case token.Is("("):
 		r.open = append(r.open, parenthesis{after: previous})
 	case token.Is(")") && inside != nil:
-		if inside.doubled {
-			r.replace(i, i, ")", ")")
-		} else if inside.undirected {
-			r.replace(i, i, ",", "false)")
-		} else if inside.dropped {
-			r.replace(i, i, " ", "")
+		if inside.closing != "" {
+			r.replace(i, i, "", inside.closing)
 		}
 		r.open = r.open[:len(r.open)-1]
 	case token.Kind == lexer.Word && strings.Contains(unreserved, " "+strings.ToLower(token.Text)+" ") && !next.Is("(") && !previous.Is("@"):
@@ -210,7 +229,7 @@ func (r *rewriter) rewriteAt(i int) {
 			mark = markAll
 		}
 		r.replace(i, i+1, mark+"(", "(")
-		r.open = append(r.open, parenthesis{doubled: true})
+		r.open = append(r.open, parenthesis{closing: "))"})
 	case token.Is("member") && next.Is("of") && r.token(i+2).Is("("):
 		r.replace(i, i+1, " =", markMember)
 	case token.Is("values") && inside != nil:
@@ -226,7 +245,7 @@ func (r *rewriter) rewriteAt(i int) {
 		r.replace(i, i, "", "`PRIMARY`")
 	case token.Is("returning") && in("json_value"):
 		r.replace(i, i, ",", "CONVERT(NULL,")
-		inside.doubled = true
+		inside.closing = "))"
 	case isOneOf(token, "from", "for") && in("substr", "substring", "mid"):
 		r.replace(i, i, ",", "")
 	case token.Is("from") && in("trim") && isOneOf(previous, "leading", "trailing", "both"):

@@ -61,7 +61,10 @@ func (l *lowerer) conform(input tree.Node, to []*tree.Column) tree.Node {
 	}
 	converted := slices.Clone(values)
 	for i, value := range values {
-		converted[i] = l.Convert(funcs.Settle(value), to[i].Of)
+		if to[i].Of.Kind != tree.Double {
+			value = funcs.Settle(value)
+		}
+		converted[i] = l.Convert(value, to[i].Of)
 	}
 	if slices.Equal(values, converted) {
 		return input

@@ -11,7 +11,7 @@ import (
 
 // body lowers the query of a derived table or of one use of a common table expression.
 //
-// The binder repeats a common table expression at each use. One that MySQL would store is
+// The binder repeats a common table expression at each use. One that joins, or that MySQL would store, is
 // computed once; the rest are lowered again, so that each use's conditions can bound its scans.
 // A second use is noticed after the first was lowered as the only one, so Lower then starts afresh.
 func (l *lowerer) body(query sql.Node) tree.Node {
@@ -41,14 +41,14 @@ func (l *lowerer) reading(source tree.Node) tree.Node {
 	return shared
 }
 
-// isMergeable reports whether a query only filters and joins tables, and gives the same rows each time.
+// isMergeable reports whether a query only filters one table, and gives the same rows each time.
 func isMergeable(node tree.Node) bool {
 	switch n := node.(type) {
 	case *tree.Project:
 		return isMergeable(n.Input) && !slices.ContainsFunc(n.Outputs, func(d tree.Definition) bool { return funcs.IsRandom(d.Value) })
 	case *tree.Filter:
 		return isMergeable(n.Input) && !funcs.IsRandom(n.Condition)
-	case *tree.Scan, *tree.Join, *tree.Shared:
+	case *tree.Scan, *tree.Shared:
 		return true
 	}
 	return false

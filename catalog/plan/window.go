@@ -19,13 +19,30 @@ func (s *selection) windowCall(use funcs.Use, f *ast.FuncExpr) tree.Expr {
 	if use.Distinct {
 		funcs.Refuse("DISTINCT in a window function")
 	}
-	use.Args = within(s, inWindow, func() []tree.Expr { return s.arguments(use.Name, f.Exprs) })
+	args := f.Exprs
+	if name := s.windowedName(args); name != "" {
+		use.Name, args = name, args[1:]
+	}
+	use.Args = within(s, inWindow, func() []tree.Expr { return s.arguments(use.Name, args) })
 	over := within(s, inWindow, func() *tree.Over { return s.over(s.inherit(ast.WindowDef(*f.Over), 0)) })
 	use.Add = func(r *tree.Reduction) *tree.Column {
 		r.Over = over
 		return s.addReduction(&s.windows, r)
 	}
 	return s.Reduce(use)
+}
+
+// windowedName returns the function that Rewrite moved into a call's first argument, if it did.
+func (s *selection) windowedName(args ast.SelectExprs) string {
+	if len(args) < 2 {
+		return ""
+	}
+	if mark, ok := argumentsOf(args)[0].(*ast.FuncExpr); ok && mark.Name.Lowered() == markWindowed && len(mark.Exprs) == 1 {
+		if name, _ := funcs.ValueOf[string](s.expr(argumentsOf(mark.Exprs)[0])); funcs.IsAddedReduction(name) {
+			return name
+		}
+	}
+	return ""
 }
 
 // inherit completes a window from the named one that it refers to.

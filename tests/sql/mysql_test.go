@@ -35,7 +35,7 @@ type mysqlCase struct {
 
 func TestAnswersAreMySQLs(t *testing.T) {
 	address := serveMySQLCases(t)
-	for _, file := range []string{"queries.json", "edges.json", "refusals.json"} {
+	for _, file := range []string{"queries.json", "edges.json", "typed.json", "added.json", "refusals.json"} {
 		var cases []mysqlCase
 		require.NoError(t, json.Unmarshal(readMySQLFile(t, file), &cases))
 		require.NotEmpty(t, cases)

@@ -145,8 +145,8 @@ func (p *printer) block(n tree.Node) block {
 	case *tree.Shared:
 		b = block{from: p.aliased(p.shared(n.Source)) + "(" + join(n.Outputs, name) + ")"}
 	case *tree.Elements:
-		items := "json_extract(coalesce(" + p.expr(n.Array) + ", '[]'), '$[*]')"
-		b = block{reached: selected, list: "CAST(unnest(" + items + ") AS VARCHAR) AS " + name(n.Value) +
+		items := "json_extract_string(coalesce(" + p.expr(n.Array) + ", '[]'), '$[*]')"
+		b = block{reached: selected, list: "unnest(" + items + ") AS " + name(n.Value) +
 			", generate_subscripts(" + items + ", 1) AS " + name(n.Position)}
 	default:
 		funcs.Refuse("printing %T", n)

@@ -72,6 +72,9 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 		if operator == "*" {
 			whole = x.Whole + y.Whole
 		}
+		if divisor, constant := ValueOf[int64](b); operator == "%" && x.Whole == tree.IntDigits && (!constant || divisor == -1) {
+			b = e.Case(e.Compare("=", b, Constant(-1)), Constant(1), b) // DuckDB would overflow on the lowest BIGINT
+		}
 		return call(name, tree.IntOf(whole), call("cast", x, a), b) // DuckDB would work in the operands' width
 	}
 	t := Common(a, b)

@@ -156,14 +156,19 @@ func atPath(name string, result tree.Type, count int) func(*Env, []tree.Expr) tr
 	}
 }
 
-// Matches returns the array of all the values that a path matches.
-func Matches(doc, path tree.Expr) tree.Expr { return goCall("json_matches", jsonType, doc, path) }
+// MatchTexts is matches with each value's text as a string, which keeps DuckDB from respelling its numbers.
+func MatchTexts(doc, path tree.Expr) tree.Expr {
+	return goCall("json_match_texts", jsonType, doc, path)
+}
+
+// matches returns the array of all the values that a path matches.
+func matches(doc, path tree.Expr) tree.Expr { return goCall("json_matches", jsonType, doc, path) }
 
 func (e *Env) jsonExtract(a []tree.Expr) tree.Expr {
 	if len(a) == 2 {
 		return goCall("json_extract", jsonType, a...)
 	}
-	perPath := e.enclose("[]", mapped(a[1:], func(path tree.Expr) tree.Expr { return retype(Matches(a[0], path), textType) })...)
+	perPath := e.enclose("[]", mapped(a[1:], func(path tree.Expr) tree.Expr { return retype(matches(a[0], path), textType) })...)
 	return goCall("json_extract", jsonType, perPath, Constant("$[*][*]"))
 }
 
@@ -207,7 +212,7 @@ func (e *Env) jsonContainsPath(a []tree.Expr) tree.Expr {
 	if wantsOne(a[1]) {
 		operator = "or"
 	}
-	return e.Logic(operator, mapped(a[2:], func(path tree.Expr) tree.Expr { return e.Function("json_length", Matches(a[0], path)) })...)
+	return e.Logic(operator, mapped(a[2:], func(path tree.Expr) tree.Expr { return e.Function("json_length", matches(a[0], path)) })...)
 }
 
 // MemberOf is x MEMBER OF (array).

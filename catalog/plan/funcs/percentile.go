@@ -34,6 +34,11 @@ func percentileReducers() map[string]reducer {
 	}
 }
 
+var addedReducers = percentileReducers()
+
+// IsAddedReduction reports whether a name is an aggregate that MySQL lacks.
+func IsAddedReduction(name string) bool { return addedReducers[name].build != nil }
+
 // share returns an argument that must be a constant from 0 to 1.
 func (e *Env) share(u Use, arg int) float64 {
 	share, ok := ValueOf[float64](e.double(u.Args[arg]))

@@ -64,7 +64,7 @@ var reducers = func() map[string]reducer {
 			return e.unsigned(e.Function("ifnull", u.add(name, intType, cast(e.Int(u.Args[0]), intType)), Constant(empty)))
 		}}
 	}
-	maps.Copy(rows, percentileReducers())
+	maps.Copy(rows, addedReducers)
 	return rows
 }()
 

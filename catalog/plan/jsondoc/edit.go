@@ -75,26 +75,31 @@ func (v *Value) Merge(other *Value) *Value {
 
 // Search returns the paths of the strings that match, inside any of the given parts of v.
 func (v *Value) Search(parts []*Value, matches func(string) bool) (paths []*Value) {
-	chosen := map[*Value]bool{}
-	for _, part := range parts {
-		chosen[part] = true
-	}
-	var visit func(v *Value, path []byte, inside bool)
-	visit = func(v *Value, path []byte, inside bool) {
-		if inside = inside || chosen[v]; inside && v.Kind == String && matches(v.Unquoted()) {
-			paths = append(paths, NewString(string(path)))
+	found := map[*Value]string{}
+	var visit func(v *Value, path []byte)
+	visit = func(v *Value, path []byte) {
+		if v.Kind == String && matches(v.Unquoted()) {
+			found[v] = string(path)
 		}
 		for i, item := range v.Items() {
 			if v.Kind == Array {
-				visit(item, append(path, "["+strconv.Itoa(i)+"]"...), inside)
+				visit(item, append(path, "["+strconv.Itoa(i)+"]"...))
 			} else if bare, _, ok := cutMember(v.keys[i]); ok && bare.kind == member && bare.key == v.keys[i] {
-				visit(item, append(path, "."+v.keys[i]...), inside)
+				visit(item, append(path, "."+v.keys[i]...))
 			} else {
-				visit(item, AppendQuoted(append(path, '.'), v.keys[i]), inside)
+				visit(item, AppendQuoted(append(path, '.'), v.keys[i]))
 			}
 		}
 	}
-	visit(v, []byte("$"), false)
+	visit(v, []byte("$"))
+	for _, part := range parts {
+		part.Walk(func(inner *Value) {
+			if path, ok := found[inner]; ok {
+				paths = append(paths, NewString(path))
+				delete(found, inner)
+			}
+		})
+	}
 	return paths
 }
 

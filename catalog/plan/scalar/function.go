@@ -16,7 +16,7 @@ const Prefix = "tarn_"
 const maxResultBytes = 64 << 20
 
 // maxVectorBytes bounds what one call of a function may produce for all its rows.
-const maxVectorBytes = 1 << 30
+const maxVectorBytes = 128 << 20
 
 // Function is a deterministic function of fixed types. It may return NULL for any row.
 type Function struct {
@@ -92,7 +92,7 @@ func defineFallible(name, signature string, eval func(r *row) error) Function {
 		f.Args = append(f.Args, letters[letter])
 	}
 	f.Eval = func(args []batch.Column, out *batch.Column) error {
-		r := &row{Column: out, args: args}
+		r, held := &row{Column: out, args: args}, len(out.Data)
 		for r.at = range args[0].Len() {
 			before := out.Len()
 			if r.present() {
@@ -103,7 +103,7 @@ func defineFallible(name, signature string, eval func(r *row) error) Function {
 			if out.Len() == before {
 				out.AppendNull()
 			}
-			if len(out.Data) > maxVectorBytes {
+			if len(out.Data)-held > maxVectorBytes {
 				return errTooLong
 			}
 		}

@@ -71,6 +71,14 @@ func jsonFunctions() []Function {
 			r.appendJSON(jsondoc.NewArray(path.Find(doc)...))
 			return nil
 		}),
+		onPath("json_match_texts", "ss>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
+			found := path.Find(doc)
+			for i, value := range found {
+				found[i] = jsondoc.NewString(string(value.Append(nil)))
+			}
+			r.appendJSON(jsondoc.NewArray(found...))
+			return nil
+		}),
 		onPath("json_value", "ssl>s", false, func(r *row, doc *jsondoc.Value, path jsondoc.Path) error {
 			if found := path.Find(doc); len(found) == 1 && (found[0].IsScalar() || r.int(2) != 0) && found[0].Kind != jsondoc.Null {
 				r.AppendString(found[0].Unquoted())

@@ -39,7 +39,7 @@ func appendRandom(random *rand.Rand, column *batch.Column) {
 	case kind == batch.Float64:
 		column.AppendFloat(pick(random, 0, -2.5, 1e300, 5e-324, math.Inf(1), math.NaN()))
 	case kind == batch.Timestamp:
-		column.AppendWord(pick(random, 0, -1, FirstMoment, lastMoment, math.MaxInt64, -math.MaxInt64))
+		column.AppendWord(pick(random, 0, -1, FirstMoment, LastMoment, math.MaxInt64, -math.MaxInt64))
 	case kind == batch.Int64:
 		column.AppendWord(pick[int64](random, 0, 1, 2, 3, 6, -1, -7, 36, 256, math.MaxInt64, math.MinInt64))
 	case kind == batch.Bool:

@@ -24,7 +24,7 @@ const (
 // The range of DATETIME: the years 0 to 9999.
 const (
 	FirstMoment = -719528 * Day
-	lastMoment  = 2932897*Day - 1
+	LastMoment  = 2932897*Day - 1
 )
 
 func temporalFunctions() []Function {
@@ -140,9 +140,9 @@ func addMonths(micros, months int64) (int64, bool) {
 }
 
 func addMicros(micros, count, unit int64) (int64, bool) {
-	reach := (lastMoment - FirstMoment) / max(unit, -unit, 1)
+	reach := (LastMoment - FirstMoment) / max(unit, -unit, 1)
 	micros += count * unit
-	return micros, count >= -reach && count <= reach && micros >= FirstMoment && micros <= lastMoment
+	return micros, count >= -reach && count <= reach && micros >= FirstMoment && micros <= LastMoment
 }
 
 // addToText adds count units, or months if the unit is 0, and answers with as much detail as it was given.
@@ -240,14 +240,14 @@ func ToZone(instant int64, zone *time.Location) int64 {
 	return instant + int64(offset)*Second
 }
 
-// FromZone returns the first instant at which a zone's clocks read a time, or jump past it.
+// FromZone returns the first instant at which a zone's clocks read a time, or jump past its second.
 func FromZone(clock int64, zone *time.Location) int64 {
 	for period := time.UnixMicro(clock - Day).In(zone); ; {
 		_, offset := period.Zone()
 		_, end := period.ZoneBounds()
 		instant := clock - int64(offset)*Second
 		if end.IsZero() || instant < end.UnixMicro() {
-			return max(instant, period.UnixMicro())
+			return max(instant, period.Unix()*Second+timeOfDay(clock)%Second)
 		}
 		period = end
 	}

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 )
 
-var errTooLong = errors.New("a function's results are too long: more than 1 GiB for one batch of rows")
+var errTooLong = errors.New("a function's results are too long: more than 128 MiB for one batch of rows")
 
 func textFunctions() []Function {
 	quoter := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\x00", `\0`, "\x1a", `\Z`)

@@ -176,7 +176,7 @@ type Shared struct {
 	Outputs []*Column
 }
 
-// Elements yields a row for each element of a JSON array, with its position from 1.
+// Elements yields a row for each string in a JSON array, with its position from 1.
 type Elements struct {
 	Array           Expr
 	Value, Position *Column
