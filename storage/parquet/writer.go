@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/bits"
 	"slices"
 
 	"github.com/klauspost/compress/s2"
-	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
@@ -24,7 +24,7 @@ const (
 	magic       = "PAR1"
 )
 
-// Writer writes one file, a row group at a time: V1 pages, dictionary or plain, Snappy.
+// Writer writes one file, a row group at a time: V1 pages, dictionary, delta or plain, Snappy.
 type Writer struct {
 	out     io.Writer
 	written int64
@@ -34,8 +34,10 @@ type Writer struct {
 	footer  format.FileMetaData
 	offsets []format.OffsetIndex // one for each chunk, in file order
 
-	dictionary                       dictionary
-	page, compressed, levels, packed []byte
+	dictionary               dictionary
+	page, compressed, packed []byte
+	levels                   []int32
+	deltas                   deltaEncoder
 }
 
 // fileColumn is a column of the file and what is known of it so far.
@@ -109,23 +111,30 @@ func (w *Writer) writeChunk(column *fileColumn, cells *batch.Column) format.Colu
 			Type:                 format.DictionaryPage,
 			DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(distinct.Len()), Encoding: format.Plain}),
 		})
+	} else if takesDeltas(cells.Type) {
+		encoding = format.DeltaBinaryPacked
+		chunk.Encoding = append(chunk.Encoding, encoding)
 	}
 	chunk.DataPageOffset = w.written
 	var pages format.OffsetIndex
 	for start, codes := 0, w.dictionary.codes; start < cells.Len(); {
 		end := min(cells.Len(), start+maxPageRows)
-		if encoding == format.Plain {
+		if encoding != format.RLEDictionary {
 			end = plainPageEnd(cells, start, end)
 		}
 		present := w.startPage(column, cells.States[start:end])
 		chunk.Statistics.NullCount += int64(end - start - present)
-		if encoding == format.Plain {
-			w.page = appendPlain(w.page, cells, start, end)
-		} else {
+		switch encoding {
+		case format.RLEDictionary:
+			width := max(1, bits.Len(uint(distinct.Len()-1)))
+			w.page, codes = appendHybrid(append(w.page, byte(width)), codes[:present], width), codes[present:]
+		case format.DeltaBinaryPacked:
 			var err error
-			w.packed, err = new(rle.DictionaryEncoding).EncodeInt32(w.packed, codes[:present])
+			w.packed, err = w.deltas.encode(w.packed, cells, start, end)
 			w.fail(err)
-			w.page, codes = append(w.page, w.packed...), codes[present:]
+			w.page = append(w.page, w.packed...)
+		default:
+			w.page = appendPlain(w.page, cells, start, end)
 		}
 		offset := w.written
 		w.writePage(&chunk, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
@@ -159,7 +168,7 @@ func plainPageEnd(cells *batch.Column, start, limit int) int {
 func (w *Writer) startPage(column *fileColumn, states []batch.State) (present int) {
 	w.levels = slices.Grow(w.levels[:0], len(states))[:len(states)]
 	for i, state := range states {
-		w.levels[i] = presence(state)
+		w.levels[i] = int32(presence(state))
 		present += int(presence(state))
 	}
 	w.page = w.page[:0]
@@ -169,9 +178,7 @@ func (w *Writer) startPage(column *fileColumn, states []batch.State) (present in
 		}
 		return present
 	}
-	var err error
-	w.packed, err = (&rle.Encoding{BitWidth: 1}).EncodeLevels(w.packed, w.levels)
-	w.fail(err)
+	w.packed = appendHybrid(w.packed[:0], w.levels, 1)
 	w.page = append(binary.LittleEndian.AppendUint32(w.page, uint32(len(w.packed))), w.packed...)
 	return present
 }
