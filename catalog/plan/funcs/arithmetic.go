@@ -11,20 +11,19 @@ import (
 
 func arithmeticRows() map[string]row {
 	return map[string]row{
-		"add":            {duck: "($1 + $2)"},
-		"subtract":       {duck: "($1 - $2)"},
-		"multiply":       {duck: "($1 * $2)"},
-		"divide":         {duck: "($1 / nullif($2, 0))"},
-		"int_divide":     {duck: "($1 // nullif($2, 0))"},
-		"remainder":      {duck: "($1 % nullif($2, 0))"},
-		"check_unsigned": {duck: "CAST(CAST($1 AS UBIGINT) AS $T)"},
-		"negate":         {duck: "(- $1)"},
-		"&":              {duck: "CAST(CAST($1 AS UBIGINT) & CAST($2 AS UBIGINT) AS $T)"},
-		"|":              {duck: "CAST(CAST($1 AS UBIGINT) | CAST($2 AS UBIGINT) AS $T)"},
-		"^":              {duck: "CAST(xor(CAST($1 AS UBIGINT), CAST($2 AS UBIGINT)) AS $T)"},
-		"<<":             {duck: "CAST((CAST($1 AS UHUGEINT) << CAST(CASE WHEN $2 > 63 THEN 64 ELSE $2 END AS UHUGEINT)) & CAST(18446744073709551615 AS UHUGEINT) AS $T)"},
-		">>":             {duck: "CAST(CAST($1 AS UBIGINT) >> CAST($2 AS UBIGINT) AS $T)"},
-		"mod":            {params: "nn", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Arithmetic("%", a[0], a[1]) }},
+		"add":        {duck: "($1 + $2)"},
+		"subtract":   {duck: "($1 - $2)"},
+		"multiply":   {duck: "($1 * $2)"},
+		"divide":     {duck: "($1 / nullif($2, 0))"},
+		"int_divide": {duck: "($1 // nullif($2, 0))"},
+		"remainder":  {duck: "($1 % nullif($2, 0))"},
+		"negate":     {duck: "(- $1)"},
+		"&":          {duck: "CAST(CAST($1 AS UBIGINT) & CAST($2 AS UBIGINT) AS $T)"},
+		"|":          {duck: "CAST(CAST($1 AS UBIGINT) | CAST($2 AS UBIGINT) AS $T)"},
+		"^":          {duck: "CAST(xor(CAST($1 AS UBIGINT), CAST($2 AS UBIGINT)) AS $T)"},
+		"<<":         {duck: "CAST((CAST($1 AS UHUGEINT) << CAST(CASE WHEN $2 > 63 THEN 64 ELSE $2 END AS UHUGEINT)) & CAST(18446744073709551615 AS UHUGEINT) AS $T)"},
+		">>":         {duck: "CAST(CAST($1 AS UBIGINT) >> CAST($2 AS UBIGINT) AS $T)"},
+		"mod":        {params: "nn", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Arithmetic("%", a[0], a[1]) }},
 	}
 }
 
@@ -47,18 +46,18 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 		x.Unsigned, y.Unsigned = false, false
 		switch {
 		case operator == "div":
-			return call("check_unsigned", tree.UnsignedInt(), quotient(a, b, wideType))
+			return checkUnsigned(quotient(a, b, wideType))
 		case operator == "%" && !a.Type().Unsigned:
 			return cast(e.Arithmetic(operator, a, retype(b, y)), x)
 		}
-		return call("check_unsigned", tree.UnsignedInt(), e.Arithmetic(operator, retype(a, x), retype(b, y)))
+		return checkUnsigned(e.Arithmetic(operator, retype(a, x), retype(b, y)))
 	}
 	integers := x.Kind == tree.Int && y.Kind == tree.Int
 	switch {
 	case operator == "div" && integers:
 		return call(name, x, cast(a, x), b)
 	case operator == "div" && (x.Unsigned || y.Unsigned):
-		return call("check_unsigned", tree.UnsignedInt(), quotient(e.exact(a), e.exact(b), wideType))
+		return checkUnsigned(quotient(e.exact(a), e.exact(b), wideType))
 	case operator == "div":
 		return cast(quotient(e.exact(a), e.exact(b), wideType), intType)
 	case x.Kind == tree.Double || y.Kind == tree.Double:
@@ -80,6 +79,11 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 	t := Common(a, b)
 	t = tree.DecimalOf(t.Whole+1, t.Scale, t.Guard)
 	return call(name, t, cast(a, t), cast(b, t))
+}
+
+// checkUnsigned returns a whole number as BIGINT UNSIGNED, and fails on one that is out of its range.
+func checkUnsigned(x tree.Expr) tree.Expr {
+	return cast(goCall("check_unsigned", wideType, cast(x, wideType)), tree.UnsignedInt())
 }
 
 // exact returns a number as an integer or a decimal.

@@ -260,10 +260,16 @@ func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 	switch moment, constant := ValueOf[int64](b); {
 	case constant && kind == tree.Date && moment%scalar.Day == 0:
 		return a, e.date(b)
-	case constant && kind == tree.Instant:
+	case constant && kind == tree.Instant && e.isSteady(moment):
 		return a, &tree.Literal{Of: tree.TemporalOf(kind, tree.MaxFraction), Value: scalar.FromZone(moment, e.Zone)}
 	}
 	return e.Datetime(a), b
+}
+
+// isSteady reports whether the session's clocks do not change within a day of a reading. Where they
+// do, readings and instants have different orders, and MySQL compares readings.
+func (e *Env) isSteady(clock int64) bool {
+	return scalar.ToZone(clock+scalar.Day, e.Zone)-scalar.ToZone(clock-scalar.Day, e.Zone) == 2*scalar.Day
 }
 
 // Between is x BETWEEN low AND high. If any of the three is a number, all are compared as numbers.

@@ -27,6 +27,13 @@ func decimalFunctions() []Function {
 	}
 	return append(functions, []Function{
 		defineFallible("drop_digits", "wi>w", roundedQuotient),
+		defineFallible("check_unsigned", "w>w", func(r *row) error {
+			high, low := r.args[0].Int128(r.at)
+			if r.AppendInt128(high, low); high != 0 {
+				return errors.New("BIGINT UNSIGNED value is out of range")
+			}
+			return nil
+		}),
 		defineFallible("quotient", "wwi>w", quotient),
 		defineFallible("product", "wwi>w", func(r *row) error {
 			value := r.args[0].BigInt(r.at)
