@@ -109,6 +109,9 @@ func (r *statement) putView(d viewDefinition) error {
 	if view.Select, err = r.selfContained(d.query); err != nil {
 		return err
 	}
+	if view.Select, err = r.spellStars(view.Select); err != nil {
+		return err
+	}
 	if err := r.fixColumns(&view, d.columns); err != nil {
 		return err
 	}
@@ -140,7 +143,7 @@ func (r *statement) resultColumns(query ast.SelectStatement) ([]Column, error) {
 	return probe.describe()
 }
 
-// fixColumns names the view's columns, and spells out a star so that a column added to a table later stays hidden.
+// fixColumns names the view's columns, and those of a star over a join, so that a column added to a table later stays hidden.
 func (r *statement) fixColumns(view *catalog.View, names []string) error {
 	query, err := r.parseView(view.Select)
 	if err != nil {

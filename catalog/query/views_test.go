@@ -66,6 +66,38 @@ func TestAViewAnswersAsItsQueryDoes(t *testing.T) {
 	}
 }
 
+func TestAColumnAddedLaterChangesNoViewOfAStar(t *testing.T) {
+	f := newFixture(t)
+	f.run("CREATE TABLE a (x INT, `Y y` INT)")
+	f.run("CREATE TABLE b (x INT, z INT)")
+	f.run("INSERT INTO a VALUES (1, 2), (1, 2), (2, 1)")
+	f.run("INSERT INTO b VALUES (1, 2)")
+	var before [][]string
+	for i, text := range []string{
+		"SELECT DISTINCT * FROM a",
+		"SELECT DISTINCT shop.a.* FROM a",
+		"SELECT DISTINCT p.*, q.z FROM a p JOIN b q USING (x)",
+		"SELECT * FROM a UNION SELECT*FROM b",
+		"SELECT * FROM b UNION ALL SELECT * FROM a AS OF 1",
+		"SELECT * FROM a ORDER BY 1 DESC LIMIT 1",
+		"SELECT *, x * 2 AS w FROM a",
+		"SELECT COUNT(*) AS n FROM (SELECT DISTINCT * FROM a) d",
+		"WITH a AS (SELECT DISTINCT * FROM a) SELECT * FROM a",
+		"SELECT x FROM b WHERE (x, z) IN (SELECT * FROM a) AND EXISTS (SELECT * FROM a)",
+		"SELECT * FROM a JOIN b USING (x)",
+		"SELECT * FROM a, (SELECT 1 AS one) d",
+		"SELECT * FROM table_changes('shop.b', 0)",
+	} {
+		f.run(fmt.Sprintf("CREATE VIEW v%d AS %s", i, text))
+		before = append(before, f.run(text))
+	}
+	f.run("ALTER TABLE a ADD v INT FIRST, ADD w INT")
+	f.run("UPDATE a SET v = 5 WHERE x = 1 LIMIT 1")
+	for i, want := range before {
+		require.ElementsMatch(t, want, f.run(fmt.Sprint("SELECT * FROM v", i)), i)
+	}
+}
+
 func TestDefiningViews(t *testing.T) {
 	store := blobtest.NewMemory(time.Now)
 	f := fixtureOn(t, laketest.Open(t, store))
