@@ -116,6 +116,19 @@ func TestSecondTopicForOneTableStops(t *testing.T) {
 	}
 }
 
+func TestViewWithTheTablesNameStopsIt(t *testing.T) {
+	w := mirrored(t, nil)
+	view := catalog.View{Database: "raw", Name: "items", Select: "SELECT 1", Definer: "root@%"}
+	require.NoError(t, w.catalog.CreateDatabase(t.Context(), "raw"))
+	require.NoError(t, w.catalog.PutView(t.Context(), view, false))
+	w.produce(items, upsert(1, "a", 10))
+	w.syncFails("raw.items: a view has its name")
+	require.NoError(t, w.catalog.DropViews(t.Context(), view.FullName()))
+	w.manager.Retry("p", "items")
+	w.sync()
+	w.holds("items", "1 a")
+}
+
 func TestOfTwoNewTopicsForOneTableOneWins(t *testing.T) {
 	for _, beforehand := range []bool{false, true} {
 		t.Run(fmt.Sprint("created beforehand ", beforehand), func(t *testing.T) {

@@ -194,6 +194,9 @@ func (f *feed) create(need *format.Evolution) error {
 	}
 	switch {
 	case errors.Is(err, catalog.ErrExists):
+		if _, isView := r.catalog.View(f.target.Database, f.target.Table); isView {
+			return stopFor(errors.New("a view has its name: drop or rename the view, and resume the table"))
+		}
 		return errReread
 	case errors.Is(err, catalog.ErrBadName):
 		return stopFor(err)
