@@ -21,8 +21,8 @@ const (
 	UpdatedAfter  = "update_postimage"
 )
 
-// ErrTypeChanged means that no one type holds all the values that a column had in a range of versions.
-var ErrTypeChanged = errors.New("changed its type")
+// ErrColumnChanged means that one column cannot show all the values that it had in a range of versions.
+var ErrColumnChanged = errors.New("ask for the versions before or after that")
 
 // The columns that follow a table's own in its changes, under Delta's names.
 const (
@@ -123,12 +123,16 @@ func (c *Changes) setSchema(ctx context.Context) error {
 	for _, field := range schemas[len(schemas)-1].Fields {
 		for _, earlier := range schemas {
 			at := earlier.IndexOfID(field.ID)
+			if at < 0 && field.ID <= earlier.HighestID() {
+				// Its values come back in files that no commit of the range need touch.
+				return fmt.Errorf("column %q was dropped and then restored: %w", field.Name, ErrColumnChanged)
+			}
 			if at < 0 || earlier.Fields[at].Type.WidensTo(field.Type) {
 				continue
 			}
 			if !field.Type.WidensTo(earlier.Fields[at].Type) {
-				return fmt.Errorf("column %q %w from %s to %s: ask for the versions before or after that",
-					field.Name, ErrTypeChanged, earlier.Fields[at].Type, field.Type)
+				return fmt.Errorf("column %q changed its type from %s to %s: %w",
+					field.Name, earlier.Fields[at].Type, field.Type, ErrColumnChanged)
 			}
 			field.Type, field.Declared = earlier.Fields[at].Type, earlier.Fields[at].Declared
 		}

@@ -98,7 +98,7 @@ func (h *history) replay(from *table.Snapshot, last int64) error {
 		return nil
 	}
 	changes, release, err := h.table.Changes(ctx, table.Point{Version: from.Version + 1}, &table.Point{Version: last})
-	if errors.Is(err, delta.ErrGone) || errors.Is(err, table.ErrTypeChanged) {
+	if errors.Is(err, delta.ErrGone) || errors.Is(err, table.ErrColumnChanged) {
 		return nil
 	} else if err != nil {
 		return err

@@ -419,7 +419,7 @@ func (h *history) run(steps int) {
 }
 
 func TestWriterMatchesAMap(t *testing.T) {
-	for seed := range uint64(sized(30, 1500)) {
+	for seed := range uint64(sized(50, 1500)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { newHistory(t, seed, -1).run(200) })
 	}
 }
