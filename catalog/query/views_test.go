@@ -85,11 +85,16 @@ func TestAColumnAddedLaterChangesNoViewOfAStar(t *testing.T) {
 		"WITH a AS (SELECT DISTINCT * FROM a) SELECT * FROM a",
 		"SELECT x FROM b WHERE (x, z) IN (SELECT * FROM a) AND EXISTS (SELECT * FROM a)",
 		"SELECT * FROM a JOIN b USING (x)",
+		"SELECT DISTINCT * FROM a JOIN (SELECT z FROM b) d ON a.x < d.z",
+		"SELECT COUNT(*) AS n FROM (SELECT DISTINCT * FROM (SELECT * FROM (SELECT z FROM b) c RIGHT JOIN a ON TRUE) d) e",
 		"SELECT * FROM a, (SELECT 1 AS one) d",
 		"SELECT * FROM table_changes('shop.b', 0)",
 	} {
 		f.run(fmt.Sprintf("CREATE VIEW v%d AS %s", i, text))
 		before = append(before, f.run(text))
+	}
+	for _, text := range []string{"SELECT x FROM a NATURAL JOIN b", "SELECT DISTINCT * FROM a JOIN b USING (x)"} {
+		f.fails("CREATE VIEW drifting AS "+text, 1235, "is not supported")
 	}
 	f.run("ALTER TABLE a ADD v INT FIRST, ADD w INT")
 	f.run("UPDATE a SET v = 5 WHERE x = 1 LIMIT 1")

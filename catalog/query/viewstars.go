@@ -12,12 +12,15 @@ import (
 	"tarn/catalog/query/lexer"
 )
 
-// spellStars writes out each star that stands for the columns of one table or view, so that a column added later
+// spellStars writes out each star that stands for the columns of tables or views, so that a column added later
 // cannot change what DISTINCT or a set operation compares. The tables in text have their databases. As in
 // qualifyTables, the stars are marked and the text is parsed again.
 func (r *statement) spellStars(text string) (string, error) {
 	tokens, marks, prefix := slices.Collect(lexer.Tokens(text+" ;")), map[int]string{}, "m"+rand.Text()
 	for i := 1; i < len(tokens)-1; i++ {
+		if startsWith(tokens[i:], "NATURAL") && isAnyOf(tokens[i+1], "JOIN", "INNER", "LEFT", "RIGHT", "FULL") {
+			return "", unsupported("NATURAL JOIN in a view", "a column added later would change the join; write USING")
+		}
 		unread := i >= 3 && startsWith(tokens[i-3:], "EXISTS", "(", "SELECT")
 		if tokens[i].Is("*") && isAnyOf(tokens[i+1], ",", "FROM") && !unread {
 			marks[i] = " `" + prefix + strconv.Itoa(i) + "` "
@@ -37,22 +40,30 @@ func (r *statement) spellStars(text string) (string, error) {
 			if !isStar {
 				continue
 			}
-			source, name := starSource(s.From, qualifier)
-			if source == nil {
+			sources, plain := starSources(s.From, qualifier)
+			if !plain {
+				// The view's own column list hides what is added, unless the query itself would see it.
+				if s != marked || s.QueryOpts.Distinct || len(s.GroupBy) > 0 || slices.ContainsFunc(s.OrderBy, isOrdinal) {
+					return "", unsupported("In this view, a bare * over USING or a table function", "list the columns, or write t.*")
+				}
 				continue
 			}
-			alone := *source
-			columns, err := r.resultColumns(&ast.Select{SelectExprs: ast.SelectExprs{&ast.StarExpr{}}, From: ast.TableExprs{&alone}})
-			if err != nil {
-				return "", err
+			var items []string
+			for _, source := range sources {
+				columns, err := r.spelledColumns(source)
+				if err != nil {
+					return "", err
+				}
+				for _, column := range columns {
+					if !qualifier.IsEmpty() && len(items) == 0 {
+						items = append(items, column) // the text has its qualifier already
+					} else {
+						items = append(items, " "+quoteName(nameOfSource(source))+"."+column)
+					}
+				}
 			}
-			var names []string
-			for _, column := range columns {
-				names = append(names, quoteName(column.Name))
-			}
-			before := " " + quoteName(name) + "."
-			if spellings[at] = strings.Join(names, ","+before) + " "; qualifier.IsEmpty() {
-				spellings[at] = before + spellings[at]
+			if len(items) > 0 {
+				spellings[at] = strings.Join(items, ",") + " "
 			}
 		}
 	}
@@ -98,31 +109,47 @@ func markedStar(item ast.SelectExpr, prefix string) (at int, qualifier ast.Table
 	return 0, ast.TableName{}, false
 }
 
-// starSource returns the one table or view that a star stands for, if there is one, and the name that it goes by.
-func starSource(from ast.TableExprs, qualifier ast.TableName) (*ast.AliasedTableExpr, string) {
-	var found []*ast.AliasedTableExpr
-	var name ast.TableIdent
+func isOrdinal(order *ast.Order) bool {
+	_, isLiteral := order.Expr.(*ast.SQLVal)
+	return isLiteral
+}
+
+// spelledColumns returns the quoted columns of a table or view. A subquery keeps its star, as its own are written out.
+func (r *statement) spelledColumns(source *ast.AliasedTableExpr) (names []string, err error) {
+	if table, _ := source.Expr.(ast.TableName); table.DbQualifier.IsEmpty() {
+		return []string{"*"}, nil
+	}
+	alone := *source
+	columns, err := r.resultColumns(&ast.Select{SelectExprs: ast.SelectExprs{&ast.StarExpr{}}, From: ast.TableExprs{&alone}})
+	for _, column := range columns {
+		names = append(names, quoteName(column.Name))
+	}
+	return names, err
+}
+
+func nameOfSource(source *ast.AliasedTableExpr) string {
+	table, _ := source.Expr.(ast.TableName)
+	return cmp.Or(source.As, table.Name).String()
+}
+
+// starSources returns what a star stands for, and whether its columns are just theirs, one after another.
+func starSources(from ast.TableExprs, qualifier ast.TableName) (found []*ast.AliasedTableExpr, plain bool) {
+	plain = true
 	_ = ast.Walk(func(node ast.SQLNode) (bool, error) { // it fails only if this function does
 		switch n := node.(type) {
-		case ast.TableExprs, *ast.JoinTableExpr, *ast.ParenTableExpr:
+		case ast.TableExprs, *ast.ParenTableExpr:
+			return true, nil
+		case *ast.JoinTableExpr:
+			plain = plain && (len(n.Condition.Using) == 0 || !qualifier.IsEmpty())
 			return true, nil
 		case *ast.AliasedTableExpr:
-			table, _ := n.Expr.(ast.TableName)
-			if as := cmp.Or(n.As, table.Name); qualifier.IsEmpty() || strings.EqualFold(as.String(), qualifier.Name.String()) {
-				found, name = append(found, n), as
+			if qualifier.IsEmpty() || strings.EqualFold(nameOfSource(n), qualifier.Name.String()) {
+				found = append(found, n)
 			}
 		case ast.TableExpr: // a table function
-			if qualifier.IsEmpty() {
-				found = append(found, nil)
-			}
+			plain = plain && !qualifier.IsEmpty()
 		}
 		return false, nil
 	}, from)
-	if len(found) != 1 || found[0] == nil {
-		return nil, ""
-	}
-	if table, _ := found[0].Expr.(ast.TableName); table.DbQualifier.IsEmpty() {
-		return nil, ""
-	}
-	return found[0], name.String()
+	return found, plain
 }
