@@ -32,5 +32,6 @@ soak: build
 	TARN_SOAK=1 go test -tags $(TAGS),interop -count=1 -p 1 -timeout 4h ./...
 
 bench: build
-	$(INSTALL) kafka conda python
+	$(INSTALL) kafka conda python mysqld
 	go run -tags $(TAGS) ./tests/bench $(BENCHFLAGS)
+	go run -tags $(TAGS) ./tests/bench/dashboards $(DASHBOARDFLAGS)
