@@ -61,7 +61,7 @@ func (l *lowerer) conform(input tree.Node, to []*tree.Column) tree.Node {
 	}
 	converted := slices.Clone(values)
 	for i, value := range values {
-		if to[i].Of.Kind != tree.Double {
+		if !to[i].Of.Kind.IsNumber() {
 			value = funcs.Settle(value)
 		}
 		converted[i] = l.Convert(value, to[i].Of)

@@ -32,7 +32,7 @@ var listedErrors = []struct {
 	{true, "BIGINT UNSIGNED value is out of range", `utiny|\.uint|\.yr`, "Negative result from an `UNSIGNED` column narrower than `BIGINT`"},
 	{true, "(?i)incorrect .* value|Out of range value for column|Division by 0|Datetime function", "^WITH RECURSIVE", "A warning inside a recursive"},
 	{true, "BIGINT value is out of range .*`big` DIV", "", "The lowest `BIGINT` under `DIV`"},
-	{false, "Incorrect TIME value", "", "Comparing a `TIME` with a constant that is no time"},
+	{false, "Overflow in multiplication", `\.uint \* a\.uint`, "a product beyond `BIGINT`"},
 	{true, "Error 1525", "", "Comparing a date with computed text that is no date"},
 	{false, "needs more than 38 digits|DECIMAL\\(38", "", "A decimal result that needs more than 38 digits"},
 }

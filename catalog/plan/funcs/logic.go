@@ -234,6 +234,16 @@ func (e *Env) comparableNumbers(a, b tree.Expr) (tree.Expr, tree.Expr) {
 // comparableTimes is Comparable for a temporal a.
 func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 	kind := a.Type().Kind
+	if isTimeColumn(a) && isLiteral(b) && b.Type().Kind.HasDate() {
+		return a, e.clock(b)
+	}
+	if kind == tree.Time && b.Type().Kind == tree.Text { // as times only if a column meets a constant that is wholly a time
+		text, _ := ValueOf[string](b)
+		moment, isTime := scalar.ParseTime(text)
+		if !isTimeColumn(a) || !isTime || moment.Rest != "" {
+			return e.Comparable(e.Text(a), b)
+		}
+	}
 	if given := b; !b.Type().Kind.IsTemporal() {
 		if kind == tree.Time {
 			b = e.clock(b)
@@ -264,6 +274,11 @@ func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		return a, &tree.Literal{Of: tree.TemporalOf(kind, tree.MaxFraction), Value: scalar.FromZone(moment, e.Zone)}
 	}
 	return e.Datetime(a), b
+}
+
+func isTimeColumn(x tree.Expr) bool {
+	_, isColumn := x.(*tree.Column)
+	return isColumn && x.Type().Kind == tree.Time
 }
 
 // isSteady reports whether the session's clocks do not change within a day of a reading. Where they
