@@ -43,7 +43,7 @@ func (s *MySQLServer) LoadZone(t T, name string) {
 	require.NoError(t, err)
 	script := fmt.Sprintf("INSERT INTO time_zone VALUES (NULL, 'N'); SET @id = LAST_INSERT_ID(); INSERT INTO time_zone_name VALUES ('%s', @id);", name)
 	types := map[int]int{} // by offset
-	for period := time.Unix(0, 0).In(zone); !period.IsZero() && period.Year() < 2038; _, period = period.ZoneBounds() {
+	for period := time.Unix(0, 0).In(zone); !period.IsZero() && period.Year() < 2038; period = nextPeriod(period) {
 		_, offset := period.Zone()
 		if _, known := types[offset]; !known {
 			types[offset] = len(types)
@@ -53,6 +53,14 @@ func (s *MySQLServer) LoadZone(t T, name string) {
 	}
 	_, err = s.DB.Exec(script)
 	require.NoError(t, err)
+}
+
+// nextPeriod returns when a zone's offset may next change. On the last day of a leap year, ZoneBounds can give a past end.
+func nextPeriod(period time.Time) time.Time {
+	if _, end := period.ZoneBounds(); end.IsZero() || end.After(period) {
+		return end
+	}
+	return period.Add(24 * time.Hour)
 }
 
 // DSN returns root's data source name for go-sql-driver. path is a database and options.

@@ -119,6 +119,9 @@ func TestNamedZonesAcrossClockChanges(t *testing.T) {
 		"2024-07-01 12:00:00": "2024-07-01 16:00:00",
 		"2024-03-10 02:30:00": "2024-03-10 07:00:00", // skipped: the moment of the jump
 		"2024-11-03 01:30:00": "2024-11-03 05:30:00", // repeated: the first time
+		"2024-12-31 12:00:00": "2024-12-31 17:00:00",
+		"2040-12-31 12:00:00": "2040-12-31 17:00:00", // the last day of a leap year, past the listed changes
+		"2041-01-01 12:00:00": "2041-01-01 17:00:00",
 		"2024-11-03 02:00:00": "2024-11-03 07:00:00",
 	} {
 		moment, ok := ParseDatetime(clock)

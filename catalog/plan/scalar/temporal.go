@@ -245,6 +245,9 @@ func FromZone(clock int64, zone *time.Location) int64 {
 	for period := time.UnixMicro(clock - Day).In(zone); ; {
 		_, offset := period.Zone()
 		_, end := period.ZoneBounds()
+		if !end.IsZero() && !end.After(period) { // past a zone's listed changes, Go ends a leap year a day early
+			end = end.Add(24 * time.Hour)
+		}
 		instant := clock - int64(offset)*Second
 		if end.IsZero() || instant < end.UnixMicro() {
 			return max(instant, period.Unix()*Second+timeOfDay(clock)%Second)
