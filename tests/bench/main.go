@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command bench runs the Churn workload against bin/tarn and its peers, and prints each target as met or missed.
-// It fails if any engine ends with the wrong rows. docs/testing.md describes the method.
+// It fails if any engine ends with the wrong rows. docs/benchmarks.md describes the method.
 package main
 
 import (
