@@ -23,7 +23,7 @@ func quoteColumnNames(text string) string {
 	copied := 0
 	for _, name := range names {
 		if name.Kind == lexer.Word && name.Text[0] > '9' && name.Start >= copied {
-			quoted.WriteString(text[copied:name.Start] + quoteName(name.Text))
+			quoted.WriteString(text[copied:name.Start] + lexer.QuoteName(name.Text))
 			copied = name.End()
 		}
 	}

@@ -97,7 +97,7 @@ func (r *statement) parseMySQL(original string) error {
 	}
 	r.shown = withoutPasswords(original)
 	if prepare, ok := r.tree.(*ast.Prepare); ok {
-		r.shown = "PREPARE " + quoteName(prepare.Name) + " FROM ..." // which may hold a password
+		r.shown = "PREPARE " + lexer.QuoteName(prepare.Name) + " FROM ..." // which may hold a password
 	}
 	return nil
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"io"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/dolthub/go-mysql-server/sql"
 
 	"tarn/catalog/access"
 	"tarn/catalog/duckdb"
+	"tarn/catalog/query/lexer"
 	"tarn/storage/batch"
 )
 
@@ -146,14 +146,12 @@ func (s *Session) Warnings() uint16 { return s.state.WarningCount() }
 
 // Use makes a database the current one.
 func (s *Session) Use(ctx context.Context, database string) error {
-	result, err := s.Query(ctx, "USE "+quoteName(database))
+	result, err := s.Query(ctx, "USE "+lexer.QuoteName(database))
 	if err == nil {
 		result.Close()
 	}
 	return err
 }
-
-func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // Query runs one statement. Each ? in it takes an argument: nil, int64, uint64, float64, Decimal,
 // string or []byte. The result must be closed before the next statement.

@@ -10,6 +10,7 @@ import (
 	"tarn/catalog"
 	"tarn/catalog/access"
 	"tarn/catalog/plan"
+	"tarn/catalog/query/lexer"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -38,7 +39,7 @@ func definitionText(def catalog.Table, schema *batch.Schema, properties map[stri
 	var lines, key, settings []string
 	for at, field := range schema.Fields {
 		declared := plan.SQLType(field)
-		line := quoteName(field.Name) + " " + declared.String()
+		line := lexer.QuoteName(field.Name) + " " + declared.String()
 		if field.NotNull || slices.Contains(schema.Key, at) {
 			line += " NOT NULL"
 		}
@@ -48,7 +49,7 @@ func definitionText(def catalog.Table, schema *batch.Schema, properties map[stri
 		lines = append(lines, line)
 	}
 	for _, name := range schema.KeyNames() {
-		key = append(key, quoteName(name))
+		key = append(key, lexer.QuoteName(name))
 	}
 	if len(key) > 0 {
 		lines = append(lines, "PRIMARY KEY ("+strings.Join(key, ",")+")")
@@ -57,7 +58,7 @@ func definitionText(def catalog.Table, schema *batch.Schema, properties map[stri
 	if def.Temporary {
 		text = "CREATE TEMPORARY TABLE "
 	}
-	text += quoteName(def.Name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
+	text += lexer.QuoteName(def.Name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		switch value := properties[name]; {
 		case value == "":

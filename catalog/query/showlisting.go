@@ -71,7 +71,7 @@ type listing struct {
 func (l listing) query(show string) string {
 	var labels, values []string
 	for pair := range slices.Chunk(l.columns, 2) {
-		labels, values = append(labels, quoteName(pair[0])), append(values, quoteName(pair[1])+" AS "+quoteName(pair[0]))
+		labels, values = append(labels, lexer.QuoteName(pair[0])), append(values, lexer.QuoteName(pair[1])+" AS "+lexer.QuoteName(pair[0]))
 	}
 	filter, previous := "TRUE", lexer.Token{}
 	for token := range lexer.Tokens(show) {

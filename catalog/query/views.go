@@ -160,7 +160,7 @@ func (r *statement) fixColumns(view *catalog.View, names []string) error {
 	var labels []string
 	seen := map[string]bool{}
 	for i, column := range columns {
-		labels = append(labels, quoteName(column.Name))
+		labels = append(labels, lexer.QuoteName(column.Name))
 		name := column.Name
 		if names != nil {
 			name = names[i]
@@ -182,7 +182,7 @@ func (r *statement) fixColumns(view *catalog.View, names []string) error {
 		view.Columns = append(view.Columns, field)
 	}
 	if hasStar {
-		view.Select = fmt.Sprintf("SELECT %s FROM (%s) AS %s", strings.Join(labels, ", "), view.Select, quoteName(view.Name))
+		view.Select = fmt.Sprintf("SELECT %s FROM (%s) AS %s", strings.Join(labels, ", "), view.Select, lexer.QuoteName(view.Name))
 	}
 	// A query can bind alone and not as a derived table.
 	if query, err = r.parseView(fmt.Sprintf("SELECT * FROM (%s) AS v %s", view.Select, columnList(*view))); err == nil {
@@ -209,7 +209,7 @@ func selectsStar(query ast.SelectStatement) bool {
 func columnList(view catalog.View) string {
 	var names []string
 	for _, column := range view.Columns {
-		names = append(names, quoteName(column.Name))
+		names = append(names, lexer.QuoteName(column.Name))
 	}
 	return "(" + strings.Join(names, ",") + ")"
 }
@@ -260,7 +260,7 @@ func (r *statement) showCreateView(view catalog.View) (*Result, error) {
 		return nil, err
 	}
 	text := fmt.Sprintf("CREATE ALGORITHM=UNDEFINED DEFINER=%s SQL SECURITY %s VIEW %s %s AS %s",
-		access.ParseName(view.Definer), securityOf(view), quoteName(view.Name), columnList(view), view.Select)
+		access.ParseName(view.Definer), securityOf(view), lexer.QuoteName(view.Name), columnList(view), view.Select)
 	return textResult([]string{"View", "Create View", "character_set_client", "collation_connection"},
 		[]string{view.Name, text, characterSet, sql.Collation_Default.Name()}), nil
 }

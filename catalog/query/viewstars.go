@@ -58,7 +58,7 @@ func (r *statement) spellStars(text string) (string, error) {
 					if !qualifier.IsEmpty() && len(items) == 0 {
 						items = append(items, column) // the text has its qualifier already
 					} else {
-						items = append(items, " "+quoteName(nameOfSource(source))+"."+column)
+						items = append(items, " "+lexer.QuoteName(nameOfSource(source))+"."+column)
 					}
 				}
 			}
@@ -122,7 +122,7 @@ func (r *statement) spelledColumns(source *ast.AliasedTableExpr) (names []string
 	alone := *source
 	columns, err := r.resultColumns(&ast.Select{SelectExprs: ast.SelectExprs{&ast.StarExpr{}}, From: ast.TableExprs{&alone}})
 	for _, column := range columns {
-		names = append(names, quoteName(column.Name))
+		names = append(names, lexer.QuoteName(column.Name))
 	}
 	return names, err
 }

@@ -32,7 +32,7 @@ func (r *statement) selfContained(text string) (string, error) {
 		case mode.PipesAsConcat && strings.HasPrefix(text[token.Start:], "||"):
 			return "", unsupported("|| in a view under sql_mode PIPES_AS_CONCAT", "use CONCAT")
 		case mode.AnsiQuotes && token.Kind == lexer.String && token.Text[0] == '"':
-			names[i] = quoteName(strings.ReplaceAll(token.Text[1:len(token.Text)-1], `""`, `"`))
+			names[i] = lexer.QuoteName(strings.ReplaceAll(token.Text[1:len(token.Text)-1], `""`, `"`))
 		}
 	}
 	return r.qualifyTables(replaceTokens(text, tokens, names))
@@ -104,9 +104,9 @@ func (r *statement) qualifyTables(text string) (string, error) {
 			}
 			at, ok := markAt(marked, i, prefix)
 			if !ok {
-				return "", unsupported("Naming "+quoteName(name.Table)+" without its database in this view", "")
+				return "", unsupported("Naming "+lexer.QuoteName(name.Table)+" without its database in this view", "")
 			}
-			qualified[at] = quoteName(current) + "." + quoteName(name.Table)
+			qualified[at] = lexer.QuoteName(current) + "." + lexer.QuoteName(name.Table)
 		}
 		if _, temporary := r.engine.catalog.TemporaryTable(r.ctx.ID(), name); temporary && s.stored {
 			return "", newError(codeViewTemporary, "View's SELECT refers to a temporary table '%s'", name.Table)

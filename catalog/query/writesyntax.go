@@ -93,7 +93,7 @@ func (w *writeRewriter) nameNewRow() {
 	for i := w.find(0, func(i int) bool { return w.is(i, "duplicate") && w.is(i+1, "key") }); i < len(w.tokens); i++ {
 		if w.is(i, "values") && w.is(i+1, "(") {
 			if name := w.endOfName(i+2) - 1; w.isName(name) && w.is(name+1, ")") {
-				w.replace(i, name+1, " "+quoteName(newRowName)+"."+quoteName(nameOf(w.tokens[name])))
+				w.replace(i, name+1, " "+lexer.QuoteName(newRowName)+"."+lexer.QuoteName(nameOf(w.tokens[name])))
 				i = name
 			}
 		}

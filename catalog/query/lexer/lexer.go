@@ -153,3 +153,6 @@ func Unversioned(text string, version int) string {
 	statement, _, _ := Cut(plain.String() + text[copied:])
 	return statement
 }
+
+// QuoteName returns a name in backquotes.
+func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
