@@ -20,6 +20,7 @@ type Table struct {
 	// Pipeline and Source are the pipeline that feeds or last fed the table, and its topic.
 	Pipeline string `json:"pipeline,omitempty"`
 	Source   string `json:"source,omitempty"`
+	Repair   Repair `json:"repair,omitzero"`
 	// Temporary marks a table that only the session that created it can name.
 	Temporary bool `json:"temporary,omitempty"`
 }

@@ -1,0 +1,205 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"tarn/catalog"
+	"tarn/storage/table"
+)
+
+const defaultCommitInterval = 10 * time.Second
+
+// Settings are the options that apply to one table. Tables with no overrides share theirs. They are read-only.
+type Settings struct {
+	Key []string
+	// Latest and Since say where a table with no checkpoint starts.
+	Latest bool
+	Since  time.Time
+
+	Once, Paused, StopOnError bool
+	CommitInterval            time.Duration
+	Properties                map[string]string
+
+	// Format is empty unless it was given. The others in this group are empty when off.
+	Format, Envelope                             string
+	Deletes, OrderBy, Bronze, History, Transform string
+
+	VerifyEvery time.Duration
+	// Own holds the options that only this kind of source knows.
+	Own map[string]string
+
+	table, backfillFrom string // templates
+	onGap               string
+}
+
+// BackfillFrom names the connection that holds a stream's source table, or is empty if there is none.
+func (s *Settings) BackfillFrom(stream string) string { return Expand(s.backfillFrom, stream) }
+
+// Repairable reports whether a source database is known.
+func (s *Settings) Repairable() bool { return s.backfillFrom != "" }
+
+// Heals reports whether a table goes past a gap, to be repaired from the source database.
+func (s *Settings) Heals(def catalog.Table) bool {
+	return s.Repairable() && (s.onGap != "stop" || def.Repair.Resync)
+}
+
+// choice is an option with a few values, of which the later ones are not built.
+type choice struct{ supported, unsupported []string }
+
+func choices() map[string]choice {
+	return map[string]choice{
+		"format":   {[]string{"json", "avro", "protobuf"}, []string{"csv", "tsv", "jsonl", "parquet", "xlsx"}},
+		"envelope": {supported: []string{"debezium", "unwrapped", "none"}},
+		"deletes":  {supported: []string{"apply", "soft", "ignore"}},
+		"on_gap":   {supported: []string{"backfill", "stop"}},
+		"on_error": {supported: []string{"reject", "stop"}},
+		"mode":     {supported: []string{"continuous", "once"}},
+		"size":     {supported: []string{"auto", "small", "medium", "large"}},
+	}
+}
+
+// optionNames lists what a kind of pipeline takes.
+func (k Kind) optionNames() []string {
+	names := []string{
+		k.Selector, "exclude", "table", "key", "mode", "commit_interval", "on_error", "deletes", "order_by", "bronze", "history",
+		"transform", "backfill_from", "on_gap", "verify_every", "freshness", "size", "group",
+	}
+	return slices.Concat(names, k.Options, table.PropertyNames)
+}
+
+func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
+	s := &Settings{table: "{table}", CommitInterval: defaultCommitInterval, Properties: map[string]string{}, Own: map[string]string{}}
+	if r.Kind.Database {
+		s.backfillFrom = r.Def.Connection
+	}
+	known := r.Kind.optionNames()
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		if !slices.Contains(known, name) {
+			return nil, r.Kind.refuseOption(name)
+		}
+		if err := s.set(name, options[name]); err != nil {
+			return nil, fmt.Errorf("option %s: %w", name, err)
+		}
+	}
+	switch {
+	case s.onGap == "backfill" && !s.Repairable():
+		return nil, errors.New("on_gap = 'backfill' needs backfill_from, the connection of the source database")
+	case s.VerifyEvery > 0 && !s.Repairable():
+		return nil, errors.New("verify_every needs backfill_from, the connection of the source database")
+	}
+	return s, nil
+}
+
+func (k Kind) refuseOption(name string) error {
+	if slices.Contains([]string{"topics", "tables", "format", "envelope", "start", "cursor"}, name) {
+		return fmt.Errorf("option %q does not apply to %s", name, k.Name)
+	}
+	return Refuse("option", name, k.optionNames(), []string{
+		"path", "schedule", "expect_every", "timestamp_column", "alert_to", "publish", "publish_interval", "publish_to",
+	})
+}
+
+func (s *Settings) set(name, value string) (err error) {
+	if c, isChoice := choices()[name]; isChoice {
+		if value = strings.ToLower(value); !slices.Contains(c.supported, value) {
+			return Refuse("value", value, c.supported, c.unsupported)
+		}
+	}
+	switch name {
+	case "topics", "tables", "exclude", "size":
+	case "table":
+		s.table, err = value, checkTemplate(value)
+	case "key":
+		s.Key, err = parseKey(value)
+	case "start":
+		err = s.setStart(value)
+	case "mode":
+		s.Once = value == "once"
+	case "on_error":
+		s.StopOnError = value == "stop"
+	case "commit_interval":
+		s.CommitInterval, err = parsePositiveDuration(value)
+	case "format":
+		s.Format = value
+	case "envelope":
+		s.Envelope = value
+	case "deletes":
+		s.Deletes = value
+	case "order_by":
+		s.OrderBy = value
+	case "transform":
+		s.Transform = value
+	case "bronze":
+		s.Bronze, err = value, checkTemplate(value)
+	case "history":
+		s.History, err = value, checkTemplate(value)
+	case "backfill_from":
+		s.backfillFrom, err = value, checkTemplate(value)
+	case "on_gap":
+		s.onGap = value
+	case "verify_every":
+		s.VerifyEvery, err = parsePositiveDuration(value)
+	case "freshness":
+		_, err = parsePositiveDuration(value)
+	case "group":
+		if value == "" || strings.ContainsAny(value, ", ") {
+			err = errors.New("a group's name is one word")
+		}
+	default:
+		if !slices.Contains(table.PropertyNames, name) {
+			s.Own[name] = value
+			return nil
+		}
+		s.Properties[name], err = value, table.CheckProperty(name, value)
+	}
+	return err
+}
+
+func (s *Settings) setStart(value string) error {
+	if s.Latest = strings.EqualFold(value, "latest"); s.Latest || strings.EqualFold(value, "earliest") {
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
+		if at, err := time.Parse(layout, value); err == nil {
+			s.Since = at
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not earliest, latest or a timestamp such as '2027-01-01 12:00:00'", value)
+}
+
+func parseKey(value string) ([]string, error) {
+	columns := splitList(value)
+	if len(columns) == 0 {
+		return nil, errors.New("it names no column")
+	}
+	for i, column := range columns {
+		if slices.ContainsFunc(columns[:i], func(earlier string) bool { return strings.EqualFold(earlier, column) }) {
+			return nil, fmt.Errorf("it names column %s twice", column)
+		}
+	}
+	return columns, nil
+}
+
+func parsePositiveDuration(value string) (time.Duration, error) {
+	duration, err := table.ParseDuration(value)
+	if err == nil && duration <= 0 {
+		err = errors.New("it must be above zero")
+	}
+	return duration, err
+}
+
+func splitList(value string) []string {
+	var items []string
+	for item := range strings.SplitSeq(value, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
