@@ -35,7 +35,7 @@ type Token struct {
 }
 
 // IsString reports whether t is a string, escaped or not.
-func (t Token) IsString() bool { return t.Kind == String || t.Kind == Escaped }
+func (t Token) IsString() bool { return t.Kind == String || t.Kind == Escaped || t.Kind == Raw }
 
 // IsNumber reports whether t is a number, whole or not.
 func (t Token) IsNumber() bool { return t.Kind == Integer || t.Kind == Number }

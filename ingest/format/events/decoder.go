@@ -1,0 +1,210 @@
+// Package events decodes Debezium's JSON change events.
+//
+// A record is read once, straight into column buffers. Whatever is unusual, such as a new
+// column or a value that does not fit, first fails that read; only then is the record
+// looked at again to see whether a change to the table would let it in.
+package events
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tarn/ingest/format"
+	"tarn/ingest/format/jsonscan"
+	"tarn/storage/batch"
+)
+
+const (
+	// maxCachedBytes bounds what a decoder keeps about tables. Past it, it starts afresh.
+	maxCachedBytes = 16 << 20
+	// bytesPerColumn is roughly what a table, or one more layout, keeps for a column.
+	bytesPerColumn = 512
+	// maxKeptBytes bounds the buffers that stay from one call to the next.
+	maxKeptBytes = 64 << 20
+	// maxBatchBytes ends a batch well before a column outgrows its 32-bit offsets.
+	maxBatchBytes = 256 << 20
+)
+
+// stop is an error that stops the table. Any other rejects one record.
+type stop struct{ error }
+
+func stopf(format string, args ...any) error { return stop{fmt.Errorf(format, args...)} }
+
+type decoder struct {
+	options                    Options
+	tables                     map[*batch.Schema]*table
+	cachedBytes                int
+	envelopeShape, sourceShape jsonscan.Shape
+	values                     values
+	calls                      int
+
+	// The call in progress. All tables share the buffers.
+	table     *table
+	records   []format.Record
+	out       format.Decoded
+	rows      batch.Batch
+	movedFrom map[int][]byte
+	full      bool
+
+	// The record in progress.
+	at                  int
+	event               event
+	key, oldKey, newKey keyValues
+	inKey               []int
+	// alone says that its row has to wait for a MoveOut.
+	alone bool
+}
+
+// NewDecoder returns a decoder of Debezium JSON, with or without embedded schemas.
+func NewDecoder(options Options) format.Decoder {
+	return &decoder{
+		options:       options,
+		tables:        map[*batch.Schema]*table{},
+		envelopeShape: jsonscan.Shape{SlotOf: envelopeSlot},
+		sourceShape:   jsonscan.Shape{SlotOf: sourceSlot},
+		values:        newValues(),
+		movedFrom:     map[int][]byte{},
+	}
+}
+
+// Decode implements format.Decoder.
+func (d *decoder) Decode(records []format.Record, schema *batch.Schema) *format.Decoded {
+	d.begin(records, schema)
+	for d.at < len(records) && !d.full && d.next() {
+		d.at++
+	}
+	d.out.Consumed = d.at
+	if schema != nil {
+		d.out.Rows = &d.rows
+	}
+	if len(d.movedFrom) > 0 {
+		d.out.MovedFrom = d.movedFrom
+	}
+	// Nothing here keeps the caller's records alive.
+	d.records, d.event = nil, event{}
+	clear(d.key)
+	clear(d.oldKey)
+	clear(d.newKey)
+	return &d.out
+}
+
+func (d *decoder) begin(records []format.Record, schema *batch.Schema) {
+	if d.cachedBytes > maxCachedBytes {
+		d.tables, d.cachedBytes = map[*batch.Schema]*table{}, 0
+	}
+	t := d.tables[schema]
+	if t == nil {
+		t = newTable(schema, d.options.Key)
+		d.tables[schema] = t
+		d.cachedBytes += bytesPerColumn * (len(t.targets) + 2)
+	}
+	d.table, d.records, d.at, d.full = t, records, 0, false
+	d.calls++
+	d.out = format.Decoded{Origins: d.out.Origins[:0]}
+	clear(d.movedFrom)
+	for _, key := range [...]*keyValues{&d.key, &d.oldKey, &d.newKey} {
+		*key = slices.Grow((*key)[:0], len(t.schema.Key))[:len(t.schema.Key)]
+	}
+
+	columns := d.rows.Columns[:cap(d.rows.Columns)]
+	kept := cap(d.values.text) + cap(d.values.bytes) + cap(d.values.nested.Data)
+	for i := range columns {
+		c := &columns[i]
+		kept += cap(c.States) + 8*cap(c.Words) + cap(c.Data) + 4*cap(c.Ends)
+	}
+	if kept > maxKeptBytes {
+		columns, d.values = nil, newValues()
+	}
+	columns = slices.Grow(columns, max(len(t.targets)-len(columns), 0))[:len(t.targets)]
+	for at, field := range t.schema.Fields {
+		empty(&columns[at], field.Type)
+		t.targets[at].Column = &columns[at]
+	}
+	d.rows.Schema, d.rows.Columns, d.rows.Ops = t.schema, columns, d.rows.Ops[:0]
+	empty(&d.rows.Orders, batch.Of(batch.Binary))
+}
+
+// empty gives a column a new type and no cells, and keeps its buffers.
+func empty(c *batch.Column, to batch.Type) {
+	*c = batch.Column{Type: to, States: c.States[:0], Words: c.Words[:0], Data: c.Data[:0], Ends: c.Ends[:0]}
+}
+
+// next accounts for one record, or reports that the call has to end before it.
+func (d *decoder) next() bool {
+	first := len(d.rows.Ops)
+	d.event, d.alone = event{}, false
+	if err := d.read(); err != nil {
+		d.discard(first)
+		return d.refuse(err)
+	}
+	form := d.keyForm()
+	if form != d.out.KeyForm && d.out.KeyForm != 0 {
+		d.discard(first)
+		return false
+	}
+	if err := d.apply(); err != nil {
+		d.discard(first)
+		return d.evolveOrRefuse(err)
+	}
+	if d.alone && d.at > 0 {
+		d.discard(first)
+		return false
+	}
+	d.out.KeyForm, d.full = form, d.full || d.alone
+	return true
+}
+
+// read parses the record into d.event.
+func (d *decoder) read() error {
+	e, record := &d.event, &d.records[d.at]
+	var keyErr error
+	e.key, e.keyLayout, e.relation, keyErr = d.readKey(record.Key, d.key)
+	if record.Value != nil {
+		if err := d.readValue(record.Value); err != nil {
+			return fmt.Errorf("the value cannot be read: %w", err)
+		}
+	}
+	if e.op == opMessage || e.op == opOther || e.op == opTruncate {
+		e.relation = noKey
+	} else if keyErr != nil {
+		return fmt.Errorf("the key cannot be read as a JSON object: %w", keyErr)
+	}
+	return nil
+}
+
+// keyForm returns the form of the event's key, or the run's if it has none.
+func (d *decoder) keyForm() uint64 {
+	if d.event.relation == noKey {
+		return d.out.KeyForm
+	}
+	return cmp.Or(d.event.keyLayout, d.table.bare).form
+}
+
+// discard removes the record's rows, which start at first.
+func (d *decoder) discard(first int) {
+	d.rows.Truncate(first)
+	d.out.Origins = d.out.Origins[:first]
+	delete(d.movedFrom, first)
+}
+
+// evolveOrRefuse is refuse for a well-formed event, which a change to the table may let in.
+func (d *decoder) evolveOrRefuse(err error) bool {
+	if errors.As(err, new(stop)) {
+		return d.refuse(err)
+	}
+	evolution, refusal := d.evolution()
+	d.out.Evolve = evolution
+	return evolution == nil && d.refuse(cmp.Or(refusal, err))
+}
+
+// refuse rejects the record or stops the table, and reports whether to go on.
+func (d *decoder) refuse(err error) bool {
+	if errors.As(err, new(stop)) {
+		d.out.Stop = err
+		return false
+	}
+	d.out.Failures = append(d.out.Failures, format.Failure{Record: d.at, Cause: err.Error(), Key: d.failedKey()})
+	return true
+}

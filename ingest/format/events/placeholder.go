@@ -1,0 +1,80 @@
+package events
+
+import (
+	"bytes"
+
+	"tarn/ingest/format/jsonscan"
+)
+
+// What Debezium sends for a large value that an update left alone, by the column's type.
+const (
+	placeholder       = "__debezium_unavailable_value"
+	placeholderBase64 = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="
+	placeholderMap    = `{"` + placeholder + `":"` + placeholder + `"}`
+	placeholderUUIDs  = `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`
+	placeholderInts   = "[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101]"
+
+	// maxPlaceholderBytes leaves room for any of them to be indented.
+	maxPlaceholderBytes = 1024
+)
+
+// isPlaceholder reports whether a value stands for one that has not changed.
+func (v *values) isPlaceholder(w *wire, token jsonscan.Token) bool {
+	if len(token.Text) < len(placeholder) || len(token.Text) > maxPlaceholderBytes || !startsLikePlaceholder(token.Text) {
+		return false
+	}
+	if !token.IsString() {
+		return v.isCompoundPlaceholder(token.Text)
+	}
+	text := token.Unescaped(&v.text)
+	switch string(text) {
+	case placeholder:
+		return true
+	case placeholderBase64:
+		return w.implied || w.encoding == asBytes || w.encoding == asDecimal || w.encoding == asBits
+	}
+	// An hstore comes as JSON text.
+	return (w.implied || w.encoding == asJSON) && bytes.HasPrefix(text, []byte("{")) && v.isCompoundPlaceholder(text) &&
+		string(v.bytes) == placeholderMap
+}
+
+// startsLikePlaceholder turns most values away by the first byte that is not punctuation.
+func startsLikePlaceholder(text []byte) bool {
+	for _, c := range text {
+		switch c {
+		case '_', 'X', 'b', '9', 'u': // the last begins an escape
+			return true
+		case '[', '{', '"', '\\', ' ', '\t', '\r', '\n':
+		default:
+			return false
+		}
+	}
+	return false
+}
+
+// isCompoundPlaceholder leaves text without its white space in v.bytes.
+func (v *values) isCompoundPlaceholder(text []byte) bool {
+	v.bytes = v.bytes[:0]
+	quoted := false
+	for _, c := range text {
+		if quoted = quoted != (c == '"'); quoted || c > ' ' {
+			v.bytes = append(v.bytes, c)
+		}
+	}
+	switch string(v.bytes) {
+	case `["` + placeholder + `"]`, `["` + placeholderBase64 + `"]`, placeholderUUIDs, placeholderInts, placeholderMap:
+		return true
+	}
+	return false
+}
+
+// isFiller reports whether a value in `before` may be what Debezium makes up for a
+// column that the replica identity leaves out: null, the default, or the type's zero.
+func isFiller(c *column, token jsonscan.Token) bool {
+	switch string(token.Text) {
+	case "", "0", "0.0", "AA==", "{}", "00:00:00Z", "00000000-0000-0000-0000-000000000000":
+		return true
+	}
+	return token.Kind == jsonscan.Null || token.Kind == jsonscan.False || token.Kind >= jsonscan.Array ||
+		bytes.HasPrefix(token.Text, []byte("1970-01-01")) || string(token.AppendJSON(nil)) == c.filler
+}
