@@ -42,6 +42,7 @@ type chunk struct {
 	next    position
 	batches []recordBatch // without markers and aborted batches
 	bytes   int64
+	frame   *frame // that the batches lie in
 
 	records, compressed int
 
@@ -54,19 +55,19 @@ type recordBatch struct {
 	raw []byte
 }
 
-// receive cuts a partition's part of a response of the given size into chunks.
-func (l *lane) receive(p *kmsg.FetchResponseTopicPartition, responseBytes int) {
+// receive cuts a partition's part of a response into chunks.
+func (l *lane) receive(p *kmsg.FetchResponseTopicPartition, response *frame) {
 	if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 		l.retry(err) // the check tells a gap from a passing fault
 		return
 	}
 	l.end = p.LastStableOffset
 	data := p.RecordBatches
-	if len(data) < responseBytes/8 {
-		data = bytes.Clone(data) // or a slow table would keep its neighbours' records alive
+	if len(data) < len(response.bytes)/8 {
+		data, response = bytes.Clone(data), nil // or a slow table would keep its neighbours' records alive
 	}
 	before := l.fetched
-	if err := l.cut(data, p.AbortedTransactions); err != nil {
+	if err := l.cut(data, response, p.AbortedTransactions); err != nil {
 		l.stream.fail(l.key().fault(err))
 	} else if l.fetched != before {
 		l.touch()
@@ -74,7 +75,7 @@ func (l *lane) receive(p *kmsg.FetchResponseTopicPartition, responseBytes int) {
 	}
 }
 
-func (l *lane) cut(data []byte, aborted abortedTransactions) error {
+func (l *lane) cut(data []byte, within *frame, aborted abortedTransactions) error {
 	var c *chunk
 	for len(data) > magicAt {
 		size := lengthEnd + int64(binary.BigEndian.Uint32(data[lengthAt:]))
@@ -95,7 +96,7 @@ func (l *lane) cut(data []byte, aborted abortedTransactions) error {
 			continue
 		}
 		if c == nil || c.records >= chunkRecordsMax || c.compressed >= chunkCompressedMax {
-			c = &chunk{lane: l, lanes: len(l.stream.lanes), from: l.fetched.Offset}
+			c = &chunk{lane: l, lanes: len(l.stream.lanes), from: l.fetched.Offset, frame: within}
 			l.queue = append(l.queue, c)
 			defer c.count()
 		}
@@ -132,11 +133,13 @@ func (a *abortedTransactions) hides(b *kmsg.RecordBatch) bool {
 }
 
 func (c *chunk) count() {
+	c.frame.hold()
 	c.lane.stream.reader.budget.Take(c.bytes)
 	c.lane.count(c.bytes)
 }
 
 func (c *chunk) uncount() {
+	c.frame.release()
 	c.lane.stream.reader.budget.Release(c.bytes)
 	c.lane.count(-c.bytes)
 }

@@ -37,7 +37,7 @@ func encodeBatch(first int64, count int, epoch int32) []byte {
 }
 
 func fetched(t *testing.T, l *lane, data []byte) source.Chunk {
-	l.receive(&kmsg.FetchResponseTopicPartition{RecordBatches: data}, len(data))
+	l.receive(&kmsg.FetchResponseTopicPartition{RecordBatches: data}, &frame{bytes: data})
 	c, err := l.stream.Next()
 	require.NoError(t, err)
 	return c

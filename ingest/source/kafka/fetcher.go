@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -30,6 +31,7 @@ type fetcher struct {
 	reader *reader
 	broker int32
 	wake   signal
+	link   *link // belongs to the loop; nil until it is needed, and after a fault
 
 	lanes   map[partitionKey]*lane
 	changed map[partitionKey]struct{}
@@ -79,8 +81,10 @@ func (f *fetcher) touch(l *lane) {
 }
 
 func (f *fetcher) loop() {
+	defer f.hangUp()
 	for r := f.reader; r.ctx.Err() == nil; {
 		if err := source.Contain(f.fetch); err != nil {
+			f.hangUp()
 			f.abandon(err)
 		}
 	}
@@ -93,15 +97,45 @@ func (f *fetcher) fetch() error {
 		r.await(f.wake)
 		return nil
 	}
-	response, err := request.RequestWith(r.ctx, r.client.Broker(int(f.broker)))
+	if err := f.connect(); err != nil {
+		return err
+	}
+	response, received, err := exchange[*kmsg.FetchResponse](r.ctx, f.link, request)
 	if err != nil {
 		return err
 	}
-	more, err := f.receive(response)
-	if err == nil && !more {
+	more, err := f.receive(response, received)
+	received.release()
+	switch {
+	case err != nil:
+	case response.ThrottleMillis > 0: // the broker reads no request until then
+		r.pause(time.Duration(response.ThrottleMillis)*time.Millisecond, nil)
+	case !more:
 		r.pause(linger, f.wake)
 	}
 	return err
+}
+
+func (f *fetcher) connect() (err error) {
+	r := f.reader
+	r.mu.Lock()
+	address := r.addresses[f.broker]
+	r.mu.Unlock()
+	if address == "" {
+		return fmt.Errorf("the cluster does not list broker %d", f.broker)
+	}
+	if f.link == nil || !f.link.serves(address) {
+		f.hangUp()
+		f.link, err = dial(r.ctx, r.client, address, &r.frames)
+	}
+	return err
+}
+
+func (f *fetcher) hangUp() {
+	if f.link != nil {
+		f.link.close()
+		f.link = nil
+	}
 }
 
 // abandon gives up the session after a failed request, and has every lane checked anew.
@@ -199,7 +233,7 @@ func (f *fetcher) describeChanges(request *kmsg.FetchRequest) {
 }
 
 // receive queues a response's records on their lanes, and reports whether more are waiting.
-func (f *fetcher) receive(response *kmsg.FetchResponse) (more bool, err error) {
+func (f *fetcher) receive(response *kmsg.FetchResponse, within *frame) (more bool, err error) {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
 	switch err := kerr.ErrorForCode(response.ErrorCode); {
@@ -217,12 +251,6 @@ func (f *fetcher) receive(response *kmsg.FetchResponse) (more bool, err error) {
 	for _, l := range f.unproven {
 		l.trouble = nil
 	}
-	var bytes int
-	for _, t := range response.Topics {
-		for _, p := range t.Partitions {
-			bytes += len(p.RecordBatches)
-		}
-	}
 	for _, t := range response.Topics {
 		if t.Topic == "" {
 			t.Topic = f.names[t.TopicID]
@@ -232,7 +260,7 @@ func (f *fetcher) receive(response *kmsg.FetchResponse) (more bool, err error) {
 			sent := f.session[partitionKey{t.Topic, p.Partition}]
 			// A lane that was closed or taken away meanwhile asks again for itself.
 			if l := sent.lane; l != nil && l.fetcher == f && l.fetched.Offset == sent.offset {
-				l.receive(p, bytes)
+				l.receive(p, within)
 				more = more || l.fetched.Offset > sent.offset && l.fetched.Offset < l.end
 			}
 		}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -37,6 +39,7 @@ type reader struct {
 	budget       *memory.Budget
 	decompressor kgo.Decompressor
 	buffers      *buffers
+	frames       frames
 
 	ctx       context.Context
 	cancel    context.CancelFunc
@@ -45,7 +48,8 @@ type reader struct {
 
 	refreshing sync.Mutex // applies metadata in the order in which it was asked for
 
-	mu        sync.Mutex // guards what follows, and all streams, lanes and fetchers
+	mu        sync.Mutex       // guards what follows, and all streams, lanes and fetchers
+	addresses map[int32]string // of brokers
 	topics    map[string]*topic
 	streams   map[string]*stream
 	fetchers  map[int32]*fetcher
@@ -144,8 +148,14 @@ func (r *reader) refresh(ctx context.Context, apply func(map[string]*topic)) err
 		}
 	}
 
+	addresses := make(map[int32]string, len(response.Brokers))
+	for _, b := range response.Brokers {
+		addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.addresses = addresses
 	apply(topics)
 	return nil
 }
