@@ -63,7 +63,7 @@ func newPeerJob(t harness.T, o options) peerJob {
 	job := peerJob{
 		Columns: e.columns, Schemas: o.schemas, Snapshot: filepath.Join(t.TempDir(), "snapshot.parquet"),
 		Interval: commitInterval.Seconds(), Check: answerQuery(e.columns, "bets"),
-		kafka: harness.StartKafka(t), events: o.events, chunk: min(100_000, o.events/20),
+		kafka: harness.StartKafkaIn(t, inputDir(t)), events: o.events, chunk: min(100_000, o.events/20),
 	}
 	writeParquet(t, job.Snapshot, e.columns, g.snapshot())
 	job.kafka.CreateTopic(t, topic, harness.Partitions)
@@ -111,7 +111,7 @@ func (job peerJob) run(t harness.T, peer string, spooled bool) peerResult {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	client := job.kafka.Client(t, kgo.ConsumeTopics(topic), kgo.FetchMaxPartitionBytes(4<<20))
-	dir, files := t.TempDir(), make(chan string, 1)
+	dir, files := inputDir(t), make(chan string, 1)
 	if spooled {
 		files = make(chan string, job.events/job.chunk+1)
 	}

@@ -66,7 +66,13 @@ const brokerLogins = `KafkaServer {
 // StartKafka starts a broker and waits until it serves.
 func StartKafka(t T) *Kafka {
 	t.Helper()
-	dir, ports := t.TempDir(), freePorts(t, 6)
+	return StartKafkaIn(t, t.TempDir())
+}
+
+// StartKafkaIn is StartKafka with the broker's files in a given folder.
+func StartKafkaIn(t T, dir string) *Kafka {
+	t.Helper()
+	ports := freePorts(t, 6)
 	certificate, key := selfSigned(t)
 	k := &Kafka{Plain: loopback(ports[1]), TLS: loopback(ports[2]), SASL: loopback(ports[3]), SASLOverTLS: loopback(ports[4]),
 		MutualTLS: loopback(ports[5]), CA: certificate}
