@@ -73,8 +73,8 @@ func (d *Decoder) text(f *Form, text []byte, to *cell.Target) error {
 	case classBool:
 		return to.Bool(len(text) > 0 && (text[0] == 't' || text[0] == '1'))
 	case classInteger:
-		if value, ok := (jsonscan.Token{Kind: jsonscan.Integer, Text: text}).Int(); ok {
-			return to.Int(value)
+		if value, count := jsonscan.Digits(text); count == len(text) && count > 0 && count <= batch.MaxWordDigits {
+			return to.Int(int64(value))
 		}
 		return to.Number(text)
 	case classFloat:
