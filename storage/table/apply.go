@@ -23,7 +23,8 @@ type Change struct {
 	// MovedFrom gives, by row, the old encoded key of an upsert that follows a MoveOut.
 	// That row supplies the upsert's Unchanged cells.
 	MovedFrom map[int][]byte
-	// Unless, if set, skips the rows whose keys have changed since the watch began.
+	// Unless, if set, skips the rows whose keys have changed since the watch began, but for the cells
+	// that those changes left unchanged.
 	Unless *Watch
 	// Taken, if set, decides for an upsert whose key has a live row whether it replaces that row.
 	// It runs under the table's lock, and its error fails Apply.
@@ -34,6 +35,8 @@ type Change struct {
 	Refused func(row int, cause string) (Reject, error)
 	// Rejects are the caller's own, in the order of their Row.
 	Rejects []Reject
+	// Retire closes stored rejects, and all others of their keys, before anything else is done.
+	Retire []Reject
 	// Checkpoint is the source's resume state, as UTF-8 text, after these rows. Nil keeps the last.
 	Checkpoint []byte
 }
@@ -60,13 +63,18 @@ func (w *Writer) apply(ctx context.Context, change Change) (err error) {
 	}
 	hasRows := change.Rows != nil && change.Rows.Len() > 0
 	moves := change.Checkpoint != nil && !bytes.Equal(change.Checkpoint, w.checkpoint)
-	if !hasRows && !moves && len(change.Delete)+len(change.Rejects) == 0 {
+	if !hasRows && !moves && len(change.Delete)+len(change.Rejects)+len(change.Retire) == 0 {
 		return nil
 	}
 	w.step++
 	a := &applier{Writer: w, ctx: ctx, change: &change, millis: w.table.env.Now().UnixMilli()}
 	if err := w.deleteAddresses(change.Delete); err != nil {
 		return err
+	}
+	for _, reject := range change.Retire {
+		if err := w.ledgers.rejects.retire(reject.ledgerKey(), a.millis); err != nil {
+			return err
+		}
 	}
 	if hasRows {
 		if err := a.applyRows(); err != nil {

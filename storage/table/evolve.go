@@ -70,19 +70,19 @@ func lossyChange(field batch.Field, to batch.Type) error {
 // column are rewritten by the next commit, so readers need no type-widening feature.
 func (w *Writer) Evolve(ctx context.Context, fields []batch.Field, key []string) (schema *batch.Schema, err error) {
 	err = w.unheld(ctx, func() error {
-		schema, err = w.evolve(fields, key)
+		schema, err = w.evolve(ctx, fields, key)
 		return err
 	})
 	return schema, err
 }
 
-func (w *Writer) evolve(fields []batch.Field, key []string) (*batch.Schema, error) {
+func (w *Writer) evolve(ctx context.Context, fields []batch.Field, key []string) (*batch.Schema, error) {
 	w.table.mu.Lock()
 	defer w.table.mu.Unlock()
 	if w.err != nil {
 		return nil, w.err
 	}
-	next, err := evolved(w.schema, fields, key)
+	next, err := Evolved(w.schema, fields, key)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +93,11 @@ func (w *Writer) evolve(fields []batch.Field, key []string) (*batch.Schema, erro
 	if !sameKey && w.view().Rows() > 0 {
 		return nil, fmt.Errorf("the key cannot change from (%s) to (%s) while the table has rows",
 			strings.Join(w.schema.KeyNames(), ", "), strings.Join(next.KeyNames(), ", "))
+	}
+	if sameKey {
+		if err := w.rekeyLedgers(ctx, next); err != nil {
+			return nil, w.abortLocked(err)
+		}
 	}
 	if !sameKey || keyTypesDiffer(w.schema, next) {
 		w.dropKeys()
@@ -110,7 +115,8 @@ func (w *Writer) evolve(fields []batch.Field, key []string) (*batch.Schema, erro
 	return next, nil
 }
 
-func evolved(schema *batch.Schema, fields []batch.Field, key []string) (*batch.Schema, error) {
+// Evolved returns a schema as Evolve would leave it.
+func Evolved(schema *batch.Schema, fields []batch.Field, key []string) (*batch.Schema, error) {
 	next := &batch.Schema{Fields: slices.Clone(schema.Fields), Key: schema.Key, DroppedID: schema.DroppedID}
 	for _, field := range fields {
 		at := next.Index(field.Name)

@@ -27,6 +27,7 @@ func (a *applier) applyKeyed() error {
 	if err := a.readyKeys(a.ctx, a.rows, a.rowKeys); err != nil {
 		return err
 	}
+	a.yieldCells()
 	// A small change can keep any amount of large values, so it may have to go a part at a time.
 	for start, count := 0, a.rows.Len(); start < a.rows.Len(); {
 		end := min(start+count, a.rows.Len())
@@ -75,7 +76,7 @@ func (a *applier) applyKeyedRow(row int) error {
 			return state != batch.Present && slices.Contains(a.schema.Key, at)
 		})
 		return a.refuse(row, nil, fmt.Sprintf("key column %q has no value", name))
-	case a.change.Unless != nil && a.change.Unless.changed(key):
+	case a.change.Unless.yields(key, op):
 		return nil
 	}
 	truncated := a.order.truncatedAfter(order)
@@ -91,10 +92,8 @@ func (a *applier) applyKeyedRow(row int) error {
 		}
 		return nil
 	}
-	for _, watch := range a.watches {
-		if err := watch.note(key, a.change); err != nil {
-			return err
-		}
+	if err := a.noteChange(row, key); err != nil {
+		return err
 	}
 	if op == batch.Upsert {
 		return a.upsert(row, key, order)
@@ -102,7 +101,8 @@ func (a *applier) applyKeyedRow(row int) error {
 	if old, found := a.keys.Delete(key); found {
 		a.replaced = append(a.replaced, old)
 	}
-	if a.change.Rank != Arrival {
+	// A reject whose key was not read may be this row's, and must not bring it back when it is tried again.
+	if a.change.Rank != Arrival || a.ledgers.rejects.latest.Len() > 0 {
 		if err := a.ledgers.deletes.put(key, []byte{}, order, a.millis); err != nil {
 			return err
 		}

@@ -18,12 +18,23 @@ type Reject struct {
 	// Payload and RecordKey are the record's bytes as they came.
 	Payload   []byte `json:"payload"`
 	RecordKey []byte `json:"recordKey"`
-	// At is when the table took the reject.
+	// Refused is set where the record was decoded, and is the operation of the row that was not applied.
+	Refused *batch.Op `json:"refused,omitempty"`
+	// At is when the table took the reject. A stored one that is given to Apply again keeps it.
 	At time.Time `json:"-"`
 	// Key is the row's encoded key, if known. A later whole row or delete of it retires the reject.
 	Key []byte `json:"-"`
 	// Row is how many rows of its Change came before it.
 	Row int `json:"-"`
+
+	stored bool
+}
+
+func (r Reject) ledgerKey() []byte {
+	if len(r.Key) == 0 {
+		return []byte("no key: " + r.Position)
+	}
+	return r.Key
 }
 
 // OpenRejects reports, with no read, whether the table may have open rejects.
@@ -34,9 +45,12 @@ func (s *Snapshot) Rejects(ctx context.Context) ([]Reject, error) {
 	var rejects []Reject
 	err := s.table.eachOpenRun(ctx, s.runs[rejectsLedger], func(_ run, open *batch.Batch) error {
 		for row, millis := range slices.Backward(open.Columns[entryTime].Words) {
-			reject := Reject{At: time.UnixMilli(millis).UTC()}
+			reject := Reject{At: time.UnixMilli(millis).UTC(), stored: true}
 			if err := json.Unmarshal(open.Columns[entryValue].Bytes(row), &reject); err != nil {
 				return fmt.Errorf("a reject of %s is damaged: %w", s.table.root, err)
+			}
+			if key := open.Columns[entryKey].Bytes(row); !slices.Equal(key, reject.ledgerKey()) {
+				reject.Key = key
 			}
 			rejects = append(rejects, reject)
 		}
@@ -54,11 +68,14 @@ func (a *applier) reject(reject Reject, order batch.Order) error {
 	if err != nil {
 		return err
 	}
-	key := reject.Key
-	if len(key) == 0 {
-		key = []byte("no key: " + reject.Position)
+	millis := a.millis
+	if reject.stored {
+		millis = reject.At.UnixMilli()
 	}
-	return a.ledgers.rejects.put(key, value, order, a.millis)
+	if err := a.noteRejected(reject.Key); err != nil {
+		return err
+	}
+	return a.ledgers.rejects.put(reject.ledgerKey(), value, order, millis)
 }
 
 // takeRejects stores the caller's rejects that came before a row, which may then retire them.
@@ -80,14 +97,14 @@ func (a *applier) refuse(row int, key []byte, cause string) error {
 	if err != nil {
 		return err
 	}
-	reject.Key = key
+	reject.Key, reject.Refused = key, new(a.rows.Op(row))
 	return a.reject(reject, a.rows.Order(row))
 }
 
 // retireRejects closes a key's rejects, now that a whole row or a delete has superseded them.
 func (a *applier) retireRejects(key []byte, order batch.Order) error {
 	_, rejected, open := a.ledgers.rejects.get(key)
-	if !open || a.outranks(rejected, order) {
+	if !open || a.outranks(rejected, order) || a.change.Unless.rejectedSince(key) {
 		return nil
 	}
 	return a.ledgers.rejects.retire(key, a.millis)
