@@ -47,6 +47,13 @@ type Request struct {
 	// reading starts at the time Since, or at the oldest record if that is zero.
 	Checkpoint []byte
 	Since      time.Time
+	// Cursor, Key and Interval are for a source that polls: the column that grows with each change,
+	// the table's key if it is not the source's, and the time between looks.
+	Cursor   string
+	Key      []string
+	Interval time.Duration
+	// Lookback is how long after a cursor's value was chosen its transaction may begin.
+	Lookback time.Duration
 	// Wake is called when the stream's methods may have a new answer. It must neither
 	// block nor call the source.
 	Wake func()
@@ -73,6 +80,17 @@ type Stream interface {
 	Position(record format.Record) string
 	// Close drops what is buffered. Chunks must be released first.
 	Close()
+}
+
+// Lossy is a Stream whose source can lose records before they are read.
+type Lossy interface {
+	// Beyond returns, once Next has failed at a gap, the checkpoint from which the records that
+	// remain can be read. It is nil after any other failure.
+	Beyond() []byte
+	// Doubt says why records may have been missed although the stream reads on, or is empty.
+	// It is set before the records that follow are handed out, and lasts until Dismiss.
+	Doubt() string
+	Dismiss()
 }
 
 // Status describes a stream.
