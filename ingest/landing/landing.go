@@ -17,8 +17,17 @@ import (
 
 // Evaluator runs the queries of transforms. *query.Engine is one.
 type Evaluator interface {
-	// SelectBatch runs a SELECT whose one table, batch, holds the given rows.
+	// SelectBatch runs a SELECT whose one table, batch, holds the given rows. It returns an
+	// error that is a QueryError where the text or a row is at fault.
 	SelectBatch(ctx context.Context, text string, rows *batch.Batch) (*batch.Batch, error)
+}
+
+// QueryError is the failure of a query.
+type QueryError interface {
+	error
+	// Transient reports that the same query may succeed later, and BadText that it can succeed for no rows of any type.
+	Transient() bool
+	BadText() bool
 }
 
 // Lake is what all targets of one server share.

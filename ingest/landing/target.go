@@ -62,7 +62,7 @@ func (t *Target) Find(ctx context.Context) (Found, error) {
 		t.def = catalog.Table{}
 		return Found{}, nil
 	}
-	def, err := t.claim(ctx, def)
+	def, err := t.claim(ctx, def, t.spec.StillFed)
 	if err != nil {
 		return Found{}, err
 	}
@@ -71,14 +71,18 @@ func (t *Target) Find(ctx context.Context) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
+	checkpoint, state, err := splitCheckpoint(summary.Checkpoint)
+	if err != nil {
+		return Found{}, err
+	}
 	return Found{
-		Exists: true, Checkpoint: summary.Checkpoint, Version: summary.Version,
-		MustOpen: !t.spec.Rules.plain() || !hasProperties(summary.Properties, t.spec.Properties),
+		Exists: true, Checkpoint: checkpoint, Version: summary.Version,
+		MustOpen: !t.spec.Rules.plain() || len(state.Ahead) > 0 || !hasProperties(summary.Properties, t.spec.Properties),
 	}, nil
 }
 
 // claim makes a table this stream's, unless it holds another stream or another pipeline feeds it.
-func (t *Target) claim(ctx context.Context, def catalog.Table) (catalog.Table, error) {
+func (t *Target) claim(ctx context.Context, def catalog.Table, stillFed func(catalog.Table) bool) (catalog.Table, error) {
 	if strings.EqualFold(def.Pipeline, t.spec.Pipeline) && def.Source == t.spec.Stream {
 		return def, nil
 	}
@@ -90,7 +94,7 @@ func (t *Target) claim(ctx context.Context, def catalog.Table) (catalog.Table, e
 	if now.ID != def.ID {
 		return def, ErrChanged
 	}
-	if now.Source != "" && (now.Source != t.spec.Stream || !strings.EqualFold(now.Pipeline, t.spec.Pipeline) && t.spec.StillFed(now)) {
+	if now.Source != "" && (now.Source != t.spec.Stream || !strings.EqualFold(now.Pipeline, t.spec.Pipeline) && stillFed(now)) {
 		return def, t.clash(now.FullName(), now.Pipeline, now.Source)
 	}
 	now.Pipeline, now.Source = t.spec.Pipeline, t.spec.Stream
@@ -136,7 +140,7 @@ func (t *Target) create(ctx context.Context, name catalog.Name, schema *batch.Sc
 	properties := maps.Clone(t.spec.Properties)
 	delete(properties, "cluster_by") // it is set once the table has the columns that it names
 	if err := table.CheckDefinition(schema, properties); err != nil {
-		return catalog.Table{}, stopf("%w; rename the column at the source, or in a transform", err)
+		return catalog.Table{}, stopf("%w; rename the column at the source, and resume the table", err)
 	}
 	c, def := t.lake.catalog, catalog.Table{Database: name.Database, Name: name.Table, Pipeline: t.spec.Pipeline, Source: t.spec.Stream}
 	var err error

@@ -2,6 +2,8 @@ package landing
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"tarn/storage/batch"
 	"tarn/storage/table"
@@ -31,8 +33,9 @@ func (c Columns) schema() (*batch.Schema, error) {
 // Place is where a change is in its stream. Within a lane places never fall, a change has the same
 // one each time it is read, and changes that share one come in the same call of Apply.
 type Place struct {
-	Lane          uint16
-	Offset, Index int64
+	Lane   uint16 `json:"lane"`
+	Offset int64  `json:"offset"`
+	Index  int64  `json:"index,omitempty"`
 }
 
 // Change is a table.Change whose rows have the Writer's Schema, and whose checkpoint is a JSON object.
@@ -41,76 +44,76 @@ type Change struct {
 	// Place gives a row's place, and RejectPlace that of one of Rejects. By them a layer that a crash left ahead of the
 	// others skips what it has. They are nil for rows that are never read again in the same order, such as a first copy's.
 	Place, RejectPlace func(i int) Place
+	// Verb, if set, says what made a row: r for a snapshot's read, or c, u, d or t.
+	Verb func(row int) byte
 }
 
 // Writer lands a stream's changes in its tables. Like a table.Writer it is ended by any failure
 // but a StopError. Commit may run beside the other methods, which are for one goroutine at a time.
 type Writer struct {
 	target *Target
-	table  *table.Table
-	writer *table.Writer
-	repair string
-}
+	rules  *Rules
+	// layers are main, and then bronze and history where they are on.
+	layers                []*layer
+	main, bronze, history *layer
+	// direct says that changes go to the table as they are, with no state of this package's.
+	direct bool
+	// committing keeps a schema change from falling between the commits of two layers.
+	committing sync.RWMutex
 
-// Open takes the writers of the table that Find or Create found, and of its other layers.
-func (t *Target) Open(ctx context.Context) (*Writer, error) {
-	opened, err := t.lake.catalog.Open(ctx, t.def)
-	if err != nil {
-		return nil, err
-	}
-	w := &Writer{target: t, table: opened}
-	if w.writer, err = opened.Writer(ctx); err != nil {
-		return nil, err
-	}
-	return w, w.setProperties()
-}
-
-func (w *Writer) setProperties() error {
-	if w.Schema() == nil {
-		return nil
-	}
-	return stopUnlessRolledBack(w.writer.SetProperties(w.target.spec.Properties))
+	// shaper is nil while the source has no columns, and for a direct writer.
+	shaper     *Shaper
+	checkpoint []byte
+	stream     streamState
+	repair     string
 }
 
 // Schema returns the source's columns, which rows are decoded for, or nil while there are none.
-// It is the same pointer until Evolve changes it.
+// It is the same pointer until they change.
 func (w *Writer) Schema() *batch.Schema {
-	if schema := w.table.Schema(); len(schema.Fields) > 0 {
+	if w.shaper != nil {
+		return w.shaper.source
+	}
+	if schema := w.main.table.Schema(); w.direct && len(schema.Fields) > 0 {
 		return schema
 	}
 	return nil
 }
 
 // Table returns the target itself.
-func (w *Writer) Table() *table.Table { return w.table }
+func (w *Writer) Table() *table.Table { return w.main.table }
 
-// Tables returns the tables of all layers, and Writers their writers, for a caller that publishes and
-// commits several streams in step. The target is first. They may be committed in any order, at any time.
-func (w *Writer) Tables() []*table.Table { return []*table.Table{w.table} }
-
-// Writers is described at Tables.
-func (w *Writer) Writers() []*table.Writer { return []*table.Writer{w.writer} }
-
-// Checkpoint returns where the source must resume, or nil if it has no checkpoint yet.
-func (w *Writer) Checkpoint() []byte { return w.writer.Checkpoint() }
-
-// Uncommitted reports whether Commit has anything to do.
-func (w *Writer) Uncommitted() bool { return w.writer.Uncommitted() }
-
-// UncommittedBytes returns the size of the changes since the last commit began.
-func (w *Writer) UncommittedBytes() int64 { return w.writer.UncommittedBytes() }
-
-// Evolve adds and widens columns in every layer, and returns the new Schema.
-func (w *Writer) Evolve(ctx context.Context, columns Columns) (*batch.Schema, error) {
-	if _, err := w.writer.Evolve(ctx, columns.Fields, columns.Key); err != nil {
-		return nil, stopUnlessRolledBack(err)
+// Tables returns the tables of all layers, the target first, for a caller that publishes and commits
+// several streams in step. They may be committed in any order, at any time.
+func (w *Writer) Tables() (tables []*table.Table) {
+	for _, l := range w.layers {
+		tables = append(tables, l.table)
 	}
-	return w.Schema(), w.setProperties()
+	return tables
 }
 
-// Apply lands a change in every layer.
-func (w *Writer) Apply(ctx context.Context, change Change) error {
-	return w.writer.Apply(ctx, change.Change)
+// Writers returns the writers of Tables.
+func (w *Writer) Writers() (writers []*table.Writer) {
+	for _, l := range w.layers {
+		writers = append(writers, l.writer)
+	}
+	return writers
+}
+
+// Checkpoint returns where the source must resume, or nil if it has no checkpoint yet.
+func (w *Writer) Checkpoint() []byte { return w.checkpoint }
+
+// Uncommitted reports whether Commit has anything to do.
+func (w *Writer) Uncommitted() bool {
+	return slices.ContainsFunc(w.layers, func(l *layer) bool { return l.writer.Uncommitted() })
+}
+
+// UncommittedBytes returns the size of the changes since the last commit began.
+func (w *Writer) UncommittedBytes() (bytes int64) {
+	for _, l := range w.layers {
+		bytes += l.writer.UncommittedBytes()
+	}
+	return bytes
 }
 
 // TakeRepair returns, once, why stored rows may no longer be what the source and the rules would give, or "".
@@ -119,18 +122,41 @@ func (w *Writer) TakeRepair() (reason string) {
 	return reason
 }
 
+// Renumber says that the places of later changes start anew, as in a recreated topic.
+func (w *Writer) Renumber() {
+	w.stream.Marks, w.stream.Deleted = nil, nil
+	for _, l := range w.layers {
+		l.Ahead = nil
+	}
+}
+
 // MovedOut reports whether the MoveOut of a key, at the position of order, has been applied.
 func (w *Writer) MovedOut(ctx context.Context, oldKey []byte, order batch.Order) (bool, error) {
-	return w.writer.MovedOut(ctx, oldKey, order)
+	return w.main.writer.MovedOut(ctx, oldKey, order)
 }
 
 // Publish makes all applied changes visible.
-func (w *Writer) Publish() { w.writer.Publish() }
+func (w *Writer) Publish() {
+	for _, l := range slices.Backward(w.layers) {
+		l.writer.Publish()
+	}
+}
 
-// Commit publishes and commits all changes applied so far.
+// Commit publishes and commits all changes applied so far, the target's last.
 func (w *Writer) Commit(ctx context.Context, operation string) error {
-	return w.writer.Commit(ctx, operation)
+	w.committing.RLock()
+	defer w.committing.RUnlock()
+	for _, l := range slices.Backward(w.layers) {
+		if err := l.writer.Commit(ctx, operation); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Rollback drops all that is uncommitted and ends the writer.
-func (w *Writer) Rollback() { w.writer.Rollback() }
+func (w *Writer) Rollback() {
+	for _, l := range w.layers {
+		l.writer.Rollback()
+	}
+}
