@@ -12,8 +12,8 @@ type Repair struct {
 	Serial int64 `json:"serial,omitempty"`
 	// Cause says why the table may differ from its source. It is empty if nothing is owed.
 	Cause string `json:"cause,omitempty"`
-	// Resync says that a person asked for the repair, which may therefore delete any share of the rows.
-	Resync bool `json:"resync,omitempty"`
+	// Resync, unless zero, is the Serial at which a person asked for the repair, which may therefore delete any share of the rows.
+	Resync int64 `json:"resync,omitempty"`
 	// Held says why the repair waits for a person.
 	Held string `json:"held,omitempty"`
 	// VerifiedAt is when the last scheduled comparison ended, or when the schedule began. Differs is what it found.

@@ -21,6 +21,7 @@ import (
 
 	"tarn/catalog"
 	"tarn/catalog/query"
+	"tarn/ingest/heal"
 	"tarn/ingest/jobs"
 	"tarn/ingest/pipeline"
 	"tarn/ingest/upkeep"
@@ -135,7 +136,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("start the SQL engine: %w", err)
 	}
-	s.prepareBackground(budget)
+	s.prepareBackground(lake, budget, state)
 	sqlfuncs.Register(s.engine, sqlfuncs.Services{Lake: lake, Catalog: s.catalog, Pipelines: s.pipelines, Jobs: s.jobs})
 
 	// Nothing is ingested until both ports are won, and no statement runs until pipelines have started.
@@ -155,12 +156,19 @@ func (s *Server) start(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) prepareBackground(budget *memory.Budget) {
+func (s *Server) prepareBackground(lake blob.Store, budget *memory.Budget, state string) {
 	logger := s.config.Logger
 	workers, kindWorkers := upkeep.Workers(runtime.GOMAXPROCS(0))
+	// Repairs mostly wait for their source, so they get workers beyond those of upkeep.
+	for kind, more := range map[string]int{heal.KindRepair: 2, heal.KindVerify: 1} {
+		workers, kindWorkers[kind] = workers+more, more
+	}
 	s.jobs = jobs.NewRunner(jobs.Config{Workers: workers, KindWorkers: kindWorkers, Now: time.Now, Logger: logger})
 	upkeep.Start(s.catalog, s.jobs, time.Now)
-	s.pipelines = pipeline.NewManager(pipeline.Config{Catalog: s.catalog, Budget: budget, Now: time.Now, Logger: logger})
+	s.pipelines = pipeline.NewManager(pipeline.Config{
+		Catalog: s.catalog, Store: lake, Budget: budget, SpillDir: filepath.Join(state, "spill"), Jobs: s.jobs, Evaluator: s.engine,
+		Now: time.Now, Logger: logger,
+	})
 	s.catalog.Watch(catalog.Watcher{Dropped: func(ctx context.Context, _ []catalog.Table) {
 		if err := s.pipelines.Reconcile(context.WithoutCancel(ctx)); err != nil {
 			logger.Warn("pipelines not updated after a drop", "error", err)

@@ -20,7 +20,7 @@ func (s createConnection) String() string {
 }
 
 func (s createConnection) print(options string) string {
-	return s.mode.print(connectionObject, s.connection.Name) + " TYPE " + quoteName(s.connection.Type) + withClause(options)
+	return s.mode.print(connectionObject, s.connection.Name) + " TYPE " + printName(s.connection.Type) + withClause(options)
 }
 
 func (s createConnection) run(ctx context.Context, f *funcs) (*batch.Batch, error) {
@@ -57,6 +57,11 @@ func (s alterConnection) run(ctx context.Context, f *funcs) (*batch.Batch, error
 
 // putConnection tries a connection and stores it. A masked secret, as SHOW CREATE prints it, keeps the old value.
 func (f *funcs) putConnection(ctx context.Context, connection, old catalog.Connection) error {
+	if old.Type != "" && old.Type != connection.Type {
+		if err := f.Pipelines.CheckUnused(old.Name); err != nil {
+			return fmt.Errorf("%w, so its type cannot change", err)
+		}
+	}
 	connection.Options = maps.Clone(connection.Options)
 	for name, value := range connection.Options {
 		if value != mask || !pipeline.IsSecret(name) {
@@ -64,7 +69,7 @@ func (f *funcs) putConnection(ctx context.Context, connection, old catalog.Conne
 		}
 		secret, ok := old.Options[name]
 		if !ok {
-			return fmt.Errorf("the value of %s is the mask that SHOW prints: give the secret itself", quoteName(name))
+			return fmt.Errorf("the value of %s is the mask that SHOW prints: give the secret itself", printName(name))
 		}
 		connection.Options[name] = secret
 	}

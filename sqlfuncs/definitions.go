@@ -16,11 +16,11 @@ type createMode struct{ orReplace, ifNotExists bool }
 func (m createMode) print(object, name string) string {
 	switch {
 	case m.orReplace:
-		return "CREATE OR REPLACE " + object + " " + quoteName(name)
+		return "CREATE OR REPLACE " + object + " " + printName(name)
 	case m.ifNotExists:
-		return "CREATE " + object + " IF NOT EXISTS " + quoteName(name)
+		return "CREATE " + object + " IF NOT EXISTS " + printName(name)
 	}
-	return "CREATE " + object + " " + quoteName(name)
+	return "CREATE " + object + " " + printName(name)
 }
 
 // proceeds reports whether to create the object, given the error from looking it up.
@@ -42,9 +42,9 @@ type target struct {
 
 func (t target) String() string {
 	if t.ifExists {
-		return t.object + " IF EXISTS " + quoteName(t.name)
+		return t.object + " IF EXISTS " + printName(t.name)
 	}
-	return t.object + " " + quoteName(t.name)
+	return t.object + " " + printName(t.name)
 }
 
 // excuse drops the error that IF EXISTS is for.
@@ -61,10 +61,16 @@ func (s drop) String() string { return "DROP " + s.target.String() }
 
 func (s drop) run(ctx context.Context, f *funcs) (*batch.Batch, error) {
 	return nil, f.define(ctx, func() error {
-		if s.object == connectionObject {
-			return s.excuse(f.Catalog.DropConnection(ctx, s.name))
+		if s.object == pipelineObject {
+			return s.excuse(f.Pipelines.Drop(ctx, s.name))
 		}
-		return s.excuse(f.Catalog.DropPipeline(ctx, s.name))
+		if _, err := f.Catalog.Connection(s.name); errors.Is(err, catalog.ErrNotFound) {
+			return s.excuse(err)
+		}
+		if err := f.Pipelines.CheckUnused(s.name); err != nil {
+			return err
+		}
+		return f.Catalog.DropConnection(ctx, s.name)
 	})
 }
 

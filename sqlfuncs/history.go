@@ -86,6 +86,12 @@ func (f *funcs) restore(ctx context.Context, caller query.Caller, args []string)
 		if err != nil {
 			return "", err
 		}
+		if paused != "" {
+			cause := fmt.Sprintf("it was restored to version %d, and its stream goes on from where it was", past.Version)
+			if err := f.Pipelines.Healer().Need(ctx, def, cause); err != nil {
+				return "", fmt.Errorf("%w; the table stays paused in pipeline %s", err, paused)
+			}
+		}
 		now, err := restoreTo(ctx, opened, past.Version)
 		if err != nil && paused != "" {
 			return "", fmt.Errorf("%w; the table stays paused in pipeline %s", err, paused)

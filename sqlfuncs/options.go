@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tarn/catalog/query/lexer"
 	"tarn/ingest/pipeline"
 )
 
@@ -34,10 +35,10 @@ func (c optionChanges) print(hidden func(name string) bool) string {
 		if hidden(name) {
 			value = mask
 		}
-		items = append(items, quoteName(name)+" = "+quoteString(value))
+		items = append(items, printName(name)+" = "+quoteString(value))
 	}
 	for _, name := range c.reset {
-		items = append(items, quoteName(name)+" = DEFAULT")
+		items = append(items, printName(name)+" = DEFAULT")
 	}
 	slices.Sort(items)
 	return strings.Join(items, ", ")
@@ -59,8 +60,8 @@ func withClause(list string) string {
 	return " WITH (" + list + ")"
 }
 
-// quoteName adds backquotes unless the name reads back the same without them.
-func quoteName(name string) string {
+// printName adds backquotes unless the name reads back the same without them.
+func printName(name string) string {
 	plain := name != "" && (name[0] < '0' || name[0] > '9') && !strings.ContainsFunc(name, func(r rune) bool {
 		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
 	})
@@ -68,7 +69,7 @@ func quoteName(name string) string {
 	if plain && !slices.Contains([]string{"if", "for", "not"}, strings.ToLower(name)) {
 		return name
 	}
-	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+	return lexer.QuoteName(name)
 }
 
 func quoteString(value string) string {

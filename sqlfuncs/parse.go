@@ -115,7 +115,7 @@ func (p *parser) pipeline(name string) catalog.Pipeline {
 	for p.accept("TABLE") {
 		table := p.tableName()
 		if _, ok := def.Tables[table]; ok {
-			p.fail("TABLE %s is given twice", quoteName(table))
+			p.fail("TABLE %s is given twice", printName(table))
 		}
 		p.expect("WITH")
 		def.Tables[table] = catalog.PipelineTable{Options: p.options(false).set}
@@ -155,12 +155,16 @@ func (p *parser) alter() statement {
 		s.action, s.options = actionSet, p.options(true)
 	case p.at(actionPause), p.at(actionResume):
 		s.action = strings.ToUpper(p.next())
-	case p.accept("RESYNC"):
-		p.fail("RESYNC is not supported: to read a topic again, PAUSE its table, DROP TABLE and RESUME")
-	case p.accept("SKIP GAP"):
-		p.fail("SKIP GAP is not supported: to read a topic again, PAUSE its table, DROP TABLE and RESUME")
+	case p.at(actionResync), p.at("SKIP"):
+		if s.action = actionResync; !p.accept(actionResync) {
+			s.action = actionSkipGap
+			p.expect(actionSkipGap)
+		}
+		if s.table == "" {
+			p.fail("%s needs a table: ALTER PIPELINE name TABLE name %[1]s", s.action)
+		}
 	default:
-		p.expected("SET, PAUSE or RESUME")
+		p.expected("SET, PAUSE, RESUME, RESYNC or SKIP GAP")
 	}
 	return s
 }
@@ -192,7 +196,7 @@ func (p *parser) options(resettable bool) optionChanges {
 		name := strings.ToLower(p.name("an option's name"))
 		p.expect("=")
 		if _, ok := changes.set[name]; ok || slices.Contains(changes.reset, name) {
-			p.fail("option %s is given twice", quoteName(name))
+			p.fail("option %s is given twice", printName(name))
 		}
 		switch {
 		case p.kind == sqlparser.STRING, p.kind == sqlparser.INTEGRAL, p.kind == sqlparser.FLOAT:
@@ -202,10 +206,10 @@ func (p *parser) options(resettable bool) optionChanges {
 		case resettable && p.accept("DEFAULT"):
 			changes.reset = append(changes.reset, name)
 		default:
-			p.expected("a value in quotes for " + quoteName(name))
+			p.expected("a value in quotes for " + printName(name))
 		}
 		if !p.at(",") && !p.at(")") {
-			p.expected("',' or ')' after the value of " + quoteName(name))
+			p.expected("',' or ')' after the value of " + printName(name))
 		}
 	}
 	p.expect(")")

@@ -20,11 +20,11 @@ type createPipeline struct {
 
 func (s createPipeline) String() string {
 	var b strings.Builder
-	b.WriteString(s.mode.print(pipelineObject, s.def.Name) + " FROM " + quoteName(s.def.Connection) + " INTO " + quoteName(s.def.Into))
+	b.WriteString(s.mode.print(pipelineObject, s.def.Name) + " FROM " + printName(s.def.Connection) + " INTO " + printName(s.def.Into))
 	b.WriteString(withClause(printChecked(s.def.Options)))
 	for _, name := range slices.Sorted(maps.Keys(s.def.Tables)) {
 		if options := s.def.Tables[name].Options; len(options) > 0 {
-			b.WriteString(" TABLE " + quoteName(name) + withClause(printChecked(options)))
+			b.WriteString(" TABLE " + printName(name) + withClause(printChecked(options)))
 		}
 	}
 	return b.String()
@@ -42,7 +42,7 @@ func (s createPipeline) run(ctx context.Context, f *funcs) (*batch.Batch, error)
 		for name, t := range old.Tables {
 			setTable(&def, name, catalog.PipelineTable{Options: def.Tables[name].Options, Paused: t.Paused})
 		}
-		if err := f.checkPipeline(def); err != nil {
+		if err := f.Pipelines.Check(ctx, def); err != nil {
 			return err
 		}
 		// A name with placeholders stands for databases that appear with their tables.
@@ -51,16 +51,8 @@ func (s createPipeline) run(ctx context.Context, f *funcs) (*batch.Batch, error)
 				return err
 			}
 		}
-		return f.Catalog.PutPipeline(ctx, def)
+		return f.Pipelines.Put(ctx, def)
 	})
-}
-
-func (f *funcs) checkPipeline(def catalog.Pipeline) error {
-	connection, err := f.Catalog.Connection(def.Connection)
-	if err != nil {
-		return err
-	}
-	return pipeline.CheckPipeline(def, connection)
 }
 
 // setTable stores a table's overrides, leaving no entry where there are none.
@@ -77,9 +69,11 @@ func setTable(def *catalog.Pipeline, name string, t catalog.PipelineTable) {
 
 // What an ALTER PIPELINE can do.
 const (
-	actionSet    = "SET"
-	actionPause  = "PAUSE"
-	actionResume = "RESUME"
+	actionSet     = "SET"
+	actionPause   = "PAUSE"
+	actionResume  = "RESUME"
+	actionResync  = "RESYNC"
+	actionSkipGap = "SKIP GAP"
 )
 
 type alterPipeline struct {
@@ -92,7 +86,7 @@ type alterPipeline struct {
 func (s alterPipeline) String() string {
 	printed := "ALTER " + s.target.String()
 	if s.table != "" {
-		printed += " TABLE " + quoteName(s.table)
+		printed += " TABLE " + printName(s.table)
 	}
 	if s.action == actionSet {
 		return printed + " SET (" + s.options.print(pipeline.IsSecret) + ")"
@@ -101,6 +95,9 @@ func (s alterPipeline) String() string {
 }
 
 func (s alterPipeline) run(ctx context.Context, f *funcs) (*batch.Batch, error) {
+	if s.action == actionResync || s.action == actionSkipGap {
+		return nil, s.mend(ctx, f)
+	}
 	return nil, f.define(ctx, func() error {
 		def, err := f.Catalog.Pipeline(s.name)
 		if err != nil {
@@ -117,11 +114,11 @@ func (s alterPipeline) run(ctx context.Context, f *funcs) (*batch.Batch, error) 
 			setTable(&def, s.table, t)
 		}
 		if s.action == actionSet {
-			if err := f.checkPipeline(def); err != nil {
+			if err := f.Pipelines.Check(ctx, def); err != nil {
 				return err
 			}
 		}
-		if err := f.Catalog.PutPipeline(ctx, def); err != nil {
+		if err := f.Pipelines.Put(ctx, def); err != nil {
 			return err
 		}
 		if s.action == actionResume {
@@ -139,32 +136,22 @@ func (s alterPipeline) change(options *map[string]string, paused *bool) {
 	}
 }
 
-// hasTable keeps a misspelt PAUSE from passing while the real table runs on.
-func (f *funcs) hasTable(def catalog.Pipeline, name string) bool {
-	if _, ok := def.Tables[name]; ok {
-		return true
+// mend runs a RESYNC or a SKIP GAP, which change no definition.
+func (s alterPipeline) mend(ctx context.Context, f *funcs) error {
+	def, err := f.Catalog.Pipeline(s.name)
+	switch {
+	case err != nil:
+		return s.excuse(err)
+	case s.action == actionResync:
+		return f.Pipelines.Resync(ctx, def.Name, s.table)
 	}
-	return slices.ContainsFunc(f.statuses(), func(s pipeline.Status) bool {
-		return s.Name == def.Name && slices.ContainsFunc(s.Tables, func(t pipeline.TableStatus) bool { return strings.EqualFold(t.Table, name) })
-	})
+	return f.Pipelines.SkipGap(ctx, def.Name, s.table)
 }
 
-// statuses describes every pipeline. One that is not in touch with its source, being paused
-// or cut off, is given the tables that the catalog says it feeds.
-func (f *funcs) statuses() []pipeline.Status {
-	statuses := f.Pipelines.Status()
-	unaware := map[string]*pipeline.Status{}
-	for i, s := range statuses {
-		if len(s.Tables) == 0 {
-			unaware[strings.ToLower(s.Name)] = &statuses[i]
-		}
-	}
-	for _, def := range f.Catalog.AllTables() {
-		if s := unaware[strings.ToLower(def.Pipeline)]; s != nil {
-			s.Tables = append(s.Tables, pipeline.TableStatus{Database: def.Database, Table: def.Name, Source: def.Source, State: s.State})
-		}
-	}
-	return statuses
+// hasTable keeps a misspelt PAUSE from passing while the real table runs on.
+func (f *funcs) hasTable(def catalog.Pipeline, name string) bool {
+	_, overridden := def.Tables[name]
+	return overridden || len(f.Pipelines.TablesNamed(def.Name, name)) > 0
 }
 
 type showPipelines struct{}

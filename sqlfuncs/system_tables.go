@@ -9,7 +9,7 @@ import (
 	"tarn/catalog"
 	"tarn/catalog/access"
 	"tarn/catalog/query"
-	"tarn/ingest/pipeline"
+	"tarn/ingest/spec"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -42,8 +42,8 @@ func (f *funcs) readableTables(ctx context.Context) []catalog.Table {
 }
 
 // seesPipeline asks for all of a pipeline's tables, since its errors can name any of them.
-func seesPipeline(ctx context.Context, s pipeline.Status) bool {
-	hidden := func(t pipeline.TableStatus) bool { return !mayRead(ctx, t.Database, t.Table) }
+func seesPipeline(ctx context.Context, s spec.Status) bool {
+	hidden := func(t spec.TableStatus) bool { return !mayRead(ctx, t.Database, t.Table) }
 	return isAdministrator(ctx) || (len(s.Tables) > 0 && !slices.ContainsFunc(s.Tables, hidden))
 }
 
@@ -68,14 +68,19 @@ func (f *funcs) tableRows(ctx context.Context) (*batch.Batch, error) {
 }
 
 func newPipelineRows() rows {
-	return newRows(text("name"), text("state"), number("tables"), number("restarts"), text("last_error"), text("note"))
+	return newRows(text("name"), text("state"), number("tables"), number("restarts"), text("last_error"), text("note"),
+		number("retained_wal_bytes"))
 }
 
 func (f *funcs) pipelineRows(ctx context.Context) (*batch.Batch, error) {
 	result := newPipelineRows()
-	for _, s := range f.statuses() {
+	for _, s := range f.Pipelines.Status() {
 		if seesPipeline(ctx, s) {
-			result.add(s.Name, s.State, len(s.Tables), s.Restarts, s.LastError, s.Note)
+			var retained any
+			if s.RetainedBytes != nil {
+				retained = *s.RetainedBytes
+			}
+			result.add(s.Name, s.State, len(s.Tables), s.Restarts, s.LastError, s.Note, retained)
 		}
 	}
 	return result.Batch, nil
@@ -87,7 +92,7 @@ func newPipelineTableRows() rows {
 
 func (f *funcs) pipelineTableRows(context.Context) (*batch.Batch, error) {
 	result := newPipelineTableRows()
-	for _, s := range f.statuses() {
+	for _, s := range f.Pipelines.Status() {
 		for _, t := range s.Tables {
 			result.add(s.Name, t.Database, t.Table, t.Source, t.State, t.Reason)
 		}
@@ -132,7 +137,7 @@ func (f *funcs) rejectsOf(ctx context.Context, def catalog.Table) ([]table.Rejec
 
 func newJobRows() rows {
 	return newRows(number("id"), text("kind"), text("target"), text("state"), number("attempt"),
-		moment("started_at"), moment("finished_at"), text("detail"), text("error"))
+		moment("started_at"), moment("finished_at"), text("detail"), text("error"), text("progress"))
 }
 
 // jobRows gives an administrator every run, and others the runs on the tables that they may read.
@@ -144,7 +149,7 @@ func (f *funcs) jobRows(ctx context.Context) (*batch.Batch, error) {
 	}
 	for _, r := range f.Jobs.History() {
 		if isHidden, isTable := hidden[r.Target]; all || (isTable && !isHidden) {
-			result.add(r.ID, r.Kind, r.Target, r.State, r.Attempt, r.Started, r.Finished, r.Detail, r.Error)
+			result.add(r.ID, r.Kind, r.Target, r.State, r.Attempt, r.Started, r.Finished, r.Detail, r.Error, r.Progress)
 		}
 	}
 	return result.Batch, nil

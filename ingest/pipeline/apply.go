@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"tarn/ingest/format"
+	"tarn/ingest/landing"
+	"tarn/storage/batch"
 	"tarn/storage/table"
 )
 
@@ -26,8 +28,8 @@ func (f *feed) apply(w *work) (held bool, err error) {
 		return true, nil
 	}
 	for {
-		if w.err == nil && (w.decoded == nil || w.schema != f.schema) {
-			w.decode(f.settings, f.schema)
+		if w.err == nil && (w.decoded == nil || w.schema != f.schema || w.decoded.Retry != nil) {
+			w.decode(f.decoders, f.schema)
 		}
 		if w.err != nil {
 			return false, w.err
@@ -37,7 +39,7 @@ func (f *feed) apply(w *work) (held bool, err error) {
 		}
 		d := f.upToFirstStop(w)
 		if f.writer == nil && (d.Evolve != nil || len(d.Failures) > 0) {
-			if err := f.create(d.Evolve); err != nil {
+			if err := f.create(columnsFor(d.Evolve)); err != nil {
 				return false, err
 			}
 			continue
@@ -48,7 +50,9 @@ func (f *feed) apply(w *work) (held bool, err error) {
 		if err := f.write(w, d); err != nil {
 			return false, err
 		}
-		switch {
+		switch f.outage = d.Retry; {
+		case d.Retry != nil:
+			return false, errOutage
 		case d.Stop != nil:
 			return false, stopFor(fmt.Errorf("record %s: %w", f.stream.Position(w.records[w.done]), d.Stop))
 		case d.Evolve != nil:
@@ -64,7 +68,7 @@ func (f *feed) apply(w *work) (held bool, err error) {
 // upToFirstStop returns what was decoded, cut before a record that on_error = 'stop' does not let pass.
 func (f *feed) upToFirstStop(w *work) *format.Decoded {
 	d := w.decoded
-	if !f.settings.stopOnError {
+	if !f.settings.StopOnError {
 		return d
 	}
 	at, cause := d.Consumed, ""
@@ -80,10 +84,10 @@ func (f *feed) upToFirstStop(w *work) *format.Decoded {
 		return d
 	}
 	cut := *d
-	cut.Consumed, cut.Failures, cut.Evolve, cut.Stop = at, nil, nil, errors.New(cause+" (on_error is stop)")
+	cut.Consumed, cut.Failures, cut.Evolve, cut.Retry, cut.Stop = at, nil, nil, nil, errors.New(cause+" (on_error is stop)")
 	if rows, _ := slices.BinarySearch(d.Origins, int32(at)); d.Rows != nil {
 		cut.Rows.Truncate(rows)
-		cut.Origins = d.Origins[:rows]
+		cut.Origins, cut.Verbs = d.Origins[:rows], d.Verbs[:min(rows, len(d.Verbs))]
 	}
 	return &cut
 }
@@ -101,14 +105,20 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 		f.skipped = f.skipped || d.Consumed > 0
 		return nil
 	}
-	now, status := f.runner.manager.config.Now(), f.stream.Status()
+	now, status := f.runner.manager.env.Now(), f.stream.Status()
 	reject := func(record format.Record, cause string) table.Reject {
 		return table.Reject{
 			Pipeline: f.runner.def.Name, Position: f.stream.Position(record), Cause: cause, At: now,
 			RecordKey: bytes.Clone(record.Key), Payload: bytes.Clone(record.Value),
 		}
 	}
-	change := table.Change{MovedFrom: d.MovedFrom}
+	var rejected []int // records
+	change := landing.Change{
+		Change:      table.Change{MovedFrom: d.MovedFrom},
+		Place:       func(row int) landing.Place { return placeOf(records[d.Origins[row]]) },
+		Verb:        func(row int) byte { return byte(d.Verbs[row]) },
+		RejectPlace: func(i int) landing.Place { return placeOf(records[rejected[i]]) },
+	}
 	if d.Rows != nil && d.Rows.Len() > 0 {
 		change.Rows = d.Rows
 	}
@@ -119,25 +129,29 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 		if to := f.checkpoint.RejectedTo; to != nil && f.stream.Before(records[failure.Record], to) {
 			continue
 		}
-		rejected := reject(records[failure.Record], failure.Cause)
-		rejected.Key = bytes.Clone(failure.Key)
-		rejected.Row, _ = slices.BinarySearch(d.Origins, int32(failure.Record))
-		change.Rejects = append(change.Rejects, rejected)
+		stored := reject(records[failure.Record], failure.Cause)
+		stored.Key = bytes.Clone(failure.Key)
+		stored.Row, _ = slices.BinarySearch(d.Origins, int32(failure.Record))
+		change.Rejects, rejected = append(change.Rejects, stored), append(rejected, failure.Record)
 	}
 	var refused *barrier
 	change.Refused = func(row int, cause string) (table.Reject, error) {
 		record := records[d.Origins[row]]
-		if f.settings.stopOnError {
+		if f.settings.StopOnError {
 			refused = &barrier{record.Lane, record.Offset, cause}
 			return table.Reject{}, errors.New(cause)
 		}
 		return reject(record, cause), nil
 	}
 	f.checkpoint.Untyped = f.checkpoint.Untyped || d.Untyped
+	f.checkpoint.Schemaless = f.checkpoint.Schemaless || d.Untyped
+	if err := f.heedSignals(d); err != nil {
+		return err
+	}
 	f.checkpoint.noteLast(records, d)
 	change.Rank = f.checkpoint.rank(
 		evidence{lanes: status.Lanes, keyForm: d.KeyForm, strayed: w.chunk.Strayed() || d.Scattered, caughtUp: status.CaughtUp},
-		now, f.table.Committed().DeleteHorizon())
+		now, f.writer.Table().Committed().DeleteHorizon())
 
 	err := f.save(change)
 	switch {
@@ -148,28 +162,49 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 	case err != nil:
 		return err
 	case d.Consumed == 0:
-		f.commitWithin(max(lazyCommitInterval, f.settings.commitInterval))
+		f.commitWithin(max(lazyCommitInterval, f.settings.CommitInterval))
 	default:
-		f.commitWithin(f.settings.commitInterval)
+		f.commitWithin(f.settings.CommitInterval)
 	}
 	return nil
 }
 
+func placeOf(record format.Record) landing.Place {
+	return landing.Place{Lane: record.Lane, Offset: record.Offset}
+}
+
+// columnsFor returns no columns if need is nil.
+func columnsFor(need *format.Evolution) landing.Columns {
+	if need == nil {
+		return landing.Columns{}
+	}
+	columns := landing.Columns{Fields: need.Fields, Key: need.Key, Initial: map[string]*batch.Column{}}
+	for _, d := range need.Defaults {
+		if d.Value.Len() > 0 {
+			columns.Initial[d.Column] = &d.Value
+		}
+	}
+	return columns
+}
+
 func (f *feed) evolve(w *work, d *format.Decoded) error {
 	position := f.stream.Position(w.records[w.done])
-	schema, err := f.writer.Evolve(f.runner.ctx, d.Evolve.Fields, d.Evolve.Key)
+	if err := f.needRepair(f.doubtOfDefaults(d.Evolve)); err != nil {
+		return err
+	}
+	schema, err := f.writer.Evolve(f.runner.ctx, columnsFor(d.Evolve))
 	if err != nil {
-		return stopUnlessRolledBack(fmt.Errorf("record %s: %w", position, err))
+		return fmt.Errorf("record %s: %w", position, err)
 	}
 	if schema == f.schema && d.Consumed == 0 {
 		return stopFor(fmt.Errorf("record %s needs columns that the table cannot take", position))
 	}
-	f.setSchema(schema)
-	f.commitWithin(f.settings.commitInterval)
-	if err := f.setProperties(); err != nil || f.checkpoint.Rewind == nil {
+	f.schema = schema
+	f.commitWithin(f.settings.CommitInterval)
+	if err := f.needRepair(f.writer.TakeRepair()); err != nil || f.checkpoint.Rewind == nil {
 		return err
 	}
 	from := f.checkpoint.Rewind
 	f.checkpoint.Rewind, f.checkpoint.RejectedTo = nil, f.stream.Checkpoint()
-	return cmp.Or(f.saveAt(from, table.Change{}), errReread)
+	return cmp.Or(f.saveAt(from, landing.Change{}), errReread)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"tarn/ingest/pipeline"
+	"tarn/ingest/spec"
 )
 
 // mirrored returns a world in which the topic of items has one partition, and is being mirrored.
@@ -100,7 +100,7 @@ func TestExpiredOffsetsHaltTheTable(t *testing.T) {
 	require.NoError(t, w.cluster.DeleteRecords(items, 0, 4))
 	w.start()
 	for _, again := range []func(){w.restart, func() { w.manager.Retry("p", "items") }, func() {}} {
-		require.Contains(t, w.reaches(pipeline.Stopped).LastError, "topic pg.public.items partition 0: offsets 2 to 3 expired")
+		require.Contains(t, w.reaches(spec.Stopped).LastError, "topic pg.public.items partition 0: offsets 2 to 3 expired")
 		w.syncFails("raw.items", "offsets 2 to 3 expired")
 		w.holds("items", "1 1", "2 1")
 		again()

@@ -39,7 +39,11 @@ type checkpoint struct {
 	Rewind     json.RawMessage `json:"rewind,omitempty"`
 	RejectedTo json.RawMessage `json:"rejected_to,omitempty"`
 
-	Untyped bool `json:"untyped,omitempty"`
+	// Schemaless says that some message carried no schema, and Untyped that a column's type then came from JSON itself.
+	Schemaless bool `json:"schemaless,omitempty"`
+	Untyped    bool `json:"untyped,omitempty"`
+
+	Watch format.Watch `json:"watch,omitzero"`
 }
 
 func parseCheckpoint(text []byte) (checkpoint, error) {

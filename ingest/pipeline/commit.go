@@ -16,7 +16,7 @@ func (f *feed) commitWithin(d time.Duration) { f.commitAt = earliest(f.commitAt,
 
 // commitIfDue starts a commit on another goroutine, so that applying goes on.
 func (f *feed) commitIfDue() {
-	if f.committing || f.commitAt.IsZero() {
+	if f.committing || f.rebuild != nil || f.commitAt.IsZero() {
 		return
 	}
 	awaited := slices.ContainsFunc(f.goals, func(g *goal) bool { return g.reached && !g.committed })
@@ -41,7 +41,7 @@ func (f *feed) endCommit(err error) {
 	case err != nil:
 		f.restart(err)
 	default:
-		f.version, f.fault, f.failures = f.table.Committed().Version, nil, 0
+		f.version, f.fault, f.failures = f.writer.Table().Committed().Version, nil, 0
 		for _, g := range f.goals {
 			g.committed = g.covered
 		}

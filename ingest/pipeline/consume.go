@@ -1,15 +1,15 @@
 package pipeline
 
 import (
-	"bytes"
+	"errors"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"tarn/ingest/format"
 	"tarn/ingest/source"
 	"tarn/storage/batch"
-	"tarn/storage/table"
 )
 
 const (
@@ -18,6 +18,9 @@ const (
 	// aheadMax bounds the chunks being decoded for one table, whose applying is serial.
 	aheadMax = 6
 )
+
+// errOutage ends a turn whose next record cannot be decoded for now. Nothing is undone.
+var errOutage = errors.New("the record must wait")
 
 // work is a chunk on its way into the table.
 type work struct {
@@ -44,23 +47,22 @@ func (f *feed) consume() error {
 	}
 	before := f.chunks.Load()
 	err := f.drain()
-	if f.writer != nil && (f.chunks.Load() != before || err != nil) {
+	if f.writer != nil && f.rebuild == nil && (f.chunks.Load() != before || err != nil) {
 		f.writer.Publish()
 	}
-	if err == nil && f.fault != nil && f.commitAt.IsZero() && !f.committing && f.stream.Status().CaughtUp {
+	if errors.Is(err, errOutage) {
+		f.backOff(outagePauseMax)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if f.fault != nil && f.commitAt.IsZero() && !f.committing && f.stream.Status().CaughtUp {
 		f.fault = nil
 	}
-	return err
-}
-
-// start gives a table that was created beforehand its first checkpoint.
-func (f *feed) start() error {
-	if f.writer == nil {
-		if err := f.attach(); err != nil {
-			return err
-		}
+	if err := f.heedIdleDoubt(); err != nil {
+		return err
 	}
-	return f.commitStart()
+	return f.endRebuild()
 }
 
 func (f *feed) drain() error {
@@ -99,6 +101,7 @@ func (f *feed) drain() error {
 			f.release(w)
 		}
 		f.chunks.Add(1)
+		f.flowing = true
 		f.commitIfDue()
 	}
 }
@@ -116,32 +119,8 @@ func (f *feed) prepareTable() error {
 	case f.writer == nil:
 		return f.attach()
 	}
+	f.schema = f.writer.Schema() // a repair may have added columns
 	return nil
-}
-
-// streamEnded classes the error, if any, with which the stream cannot go on.
-func (f *feed) streamEnded(cause error) error {
-	if cause == nil {
-		return nil
-	}
-	if f.def.ID == "" && f.checkpoint.Position == nil {
-		return cause // nothing was mirrored, so starting again skips nothing that was promised
-	}
-	if f.def.ID != "" && f.stream.Checkpoint() != nil {
-		// The cause may hold only for a stale summary's checkpoint, or be one that the source must remember.
-		if f.writer == nil {
-			if err := f.attach(); err != nil {
-				return err
-			}
-		}
-		if !bytes.Equal(f.stream.Checkpoint(), f.checkpoint.Position) {
-			if err := f.save(table.Change{}); err != nil {
-				return err
-			}
-			f.commitWithin(0)
-		}
-	}
-	return &stopError{error: cause, gap: true}
 }
 
 func (f *feed) decodeAhead(w *work) {
@@ -152,18 +131,18 @@ func (f *feed) decodeAhead(w *work) {
 	w.decoding = decoding
 	go func() {
 		defer close(decoding)
-		w.decode(f.settings, schema)
+		w.decode(f.decoders, schema)
 	}()
 }
 
-func (w *work) decode(s *settings, schema *batch.Schema) {
+func (w *work) decode(decoders *sync.Pool, schema *batch.Schema) {
 	w.err = source.Contain(func() (err error) {
 		if w.records, err = w.chunk.Records(); err != nil {
 			return stopFor(err)
 		}
 		if w.schema, w.decoded = schema, new(format.Decoded); w.done < len(w.records) {
 			if w.decoder == nil {
-				w.decoder = s.takeDecoder()
+				w.decoder = decoders.Get().(format.Decoder)
 			}
 			w.decoded = w.decoder.Decode(w.records[w.done:], schema)
 		}
@@ -181,7 +160,7 @@ func (w *work) wait() {
 func (f *feed) release(w *work) {
 	w.wait()
 	if w.decoder != nil && w.err == nil { // one that panicked is not trusted again
-		f.settings.decoders.Put(w.decoder)
+		f.decoders.Put(w.decoder)
 	}
 	w.chunk.Release()
 }

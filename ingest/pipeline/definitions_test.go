@@ -92,7 +92,6 @@ func TestConnectionThatCannotWorkIsRefused(t *testing.T) {
 		"needs brokers":      {},
 		"no scheme or login": {"brokers": "kafka://u:" + password + "@" + address},
 		`unknown option "broker"; did you mean "brokers"?`:   {"broker": address},
-		`option "registry_url" is not supported yet`:         {"brokers": address, "registry_url": "http://" + address},
 		"tls must be true or false":                          {"brokers": address, "tls": "maybe"},
 		"need tls = true":                                    {"brokers": address, "tls": "false", "tls_ca": "x"},
 		"tls_ca must be the text of a PEM certificate":       {"brokers": address, "tls_ca": "/etc/ca.pem"},
@@ -105,36 +104,41 @@ func TestConnectionThatCannotWorkIsRefused(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), password)
 	}
-	require.ErrorContains(t, pipeline.CheckConnection(t.Context(), catalog.Connection{Type: "postgres"}), "not supported yet")
+	require.ErrorContains(t, pipeline.CheckConnection(t.Context(), catalog.Connection{Type: "kinesis"}), "not supported yet")
 	require.ErrorContains(t, pipeline.CheckConnection(t.Context(), catalog.Connection{Type: "kakfa"}), `did you mean "kafka"?`)
 	require.True(t, pipeline.IsSecret("PASSWORD") && pipeline.IsSecret("tls_key") && !pipeline.IsSecret("user"))
 }
 
 func TestPipelineOptionsAreChecked(t *testing.T) {
-	check := func(def catalog.Pipeline) error {
-		return pipeline.CheckPipeline(def, catalog.Connection{Type: "kafka"})
-	}
+	w := newWorld(t)
+	check := func(def catalog.Pipeline) error { return w.manager.Check(t.Context(), def) }
 	require.NoError(t, check(mirror(options{
 		"exclude": "a,b", "table": "{prefix}_{table}", "format": "JSON", "envelope": "debezium", "key": "a, b", "start": "2027-01-01T12:00:00+01:00",
 		"mode": "once", "commit_interval": "500ms", "on_error": "stop", "on_gap": "stop", "deletes": "apply", "freshness": "5m",
 		"size": "large", "group": "finance", "retention": "7d", "cluster_by": "a", "storage": "copy_on_write", "delete_horizon": "2d",
 	})))
 	for want, with := range map[string]options{
-		`did you mean "commit_interval"?`:             {"comit_intervall": "1s"},
-		`did you mean "topics"?`:                      {"topic": "a"},
-		`unknown option "zzz"; use one of: topics`:    {"zzz": "a"},
-		`option "backfill_from" is not supported yet`: {"backfill_from": "pg"},
-		`value "soft" is not supported yet`:           {"deletes": "soft"},
-		`did you mean "continuous"?`:                  {"mode": "continous"},
-		"needs the option topics":                     {"topics": " , "},
-		"not a valid glob":                            {"exclude": "pg.[a"},
-		"may hold only {prefix}":                      {"table": "{topic}"},
-		"names column A twice":                        {"key": "a,A"},
-		"not earliest, latest or a timestamp":         {"start": "yesterday"},
-		"commit_interval: it must be above zero":      {"commit_interval": "0s"},
-		"option freshness":                            {"freshness": "soon"},
-		"option retention":                            {"retention": "-1d"},
-		"option group":                                {"group": "a,b"},
+		`did you mean "commit_interval"?`:          {"comit_intervall": "1s"},
+		`did you mean "topics"?`:                   {"topic": "a"},
+		`unknown option "zzz"; use one of: topics`: {"zzz": "a"},
+		`option "schedule" is not supported yet`:   {"schedule": "1h"},
+		`value "csv" is not supported yet`:         {"format": "csv"},
+		`connection "pg" does not exist`:           {"backfill_from": "pg"},
+		"must be postgres or mysql":                {"backfill_from": "bus"},
+		"'backfill' needs backfill_from":           {"on_gap": "backfill"},
+		"verify_every needs backfill_from":         {"verify_every": "1d"},
+		"needs a schema registry":                  {"format": "avro"},
+		"does not apply to a Kafka pipeline":       {"cursor": "id"},
+		`did you mean "continuous"?`:               {"mode": "continous"},
+		"needs the option topics":                  {"topics": " , "},
+		"not a valid glob":                         {"exclude": "pg.[a"},
+		"may hold only {prefix}":                   {"table": "{topic}"},
+		"names column A twice":                     {"key": "a,A"},
+		"not earliest, latest or a timestamp":      {"start": "yesterday"},
+		"commit_interval: it must be above zero":   {"commit_interval": "0s"},
+		"option freshness":                         {"freshness": "soon"},
+		"option retention":                         {"retention": "-1d"},
+		"option group":                             {"group": "a,b"},
 	} {
 		require.ErrorContains(t, check(mirror(with)), want)
 	}

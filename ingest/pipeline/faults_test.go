@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"tarn/ingest/pipeline"
+	"tarn/ingest/spec"
 	"tarn/storage/blob/blobtest"
 )
 
@@ -145,14 +145,14 @@ func TestOneTablesFaultSparesItsNeighbours(t *testing.T) {
 			w.syncFails("table raw.items", cause)
 			w.holds("items", "1 b")
 			w.holds("others", "1 c")
-			status := w.reaches(pipeline.Retrying)
+			status := w.reaches(spec.Retrying)
 			require.Contains(t, status.LastError, cause)
 			require.Positive(t, status.Restarts)
 
 			w.hook.Store(nil)
 			w.sync()
 			w.holds("items", "1 c")
-			w.reaches(pipeline.Running)
+			w.reaches(spec.Running)
 		})
 	}
 }

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/landing"
+	"tarn/ingest/repair"
 	"tarn/ingest/source"
+	"tarn/ingest/spec"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -18,6 +22,8 @@ import (
 const (
 	backoffMin = 50 * time.Millisecond
 	backoffMax = 30 * time.Second
+	// outagePauseMax is shorter, as trying a decoder again costs little.
+	outagePauseMax = 2 * time.Second
 )
 
 // feed moves one stream into one table. Others speak to it through its inbox and read its
@@ -26,7 +32,9 @@ type feed struct {
 	runner   *runner
 	name     string // the stream's
 	target   catalog.Name
-	settings *settings
+	settings *spec.Settings
+	origin   *origin // nil unless a topic's source database is known
+	decoders *sync.Pool
 	alarm    alarm
 	chunks   atomic.Int64 // applied so far
 
@@ -36,15 +44,17 @@ type feed struct {
 	scheduled, again bool
 	finished         bool // it gets no more turns
 
-	listed bool         // the stream existed when last looked for
-	closed chan<- error // hears whether the last commit failed
-	goals  []*goal
+	listed  bool         // the stream existed when last looked for
+	closed  chan<- error // hears whether the last commit failed
+	goals   []*goal
+	errands []errand
 
-	def     catalog.Table // zero while there is no table
-	version int64         // of the table's last commit
-	table   *table.Table  // nil until a record needs it open
-	writer  *table.Writer
-	schema  *batch.Schema // nil while the table has no columns
+	landing  *landing.Target
+	def      catalog.Table // zero while there is no table
+	version  int64         // of the table's last commit
+	attached bool          // the table has been opened, which waits until a record needs it
+	writer   *landing.Writer
+	schema   *batch.Schema // the source's columns, or nil while the table has none
 
 	stream     source.Stream
 	stored     []byte // the table's checkpoint, committed or not
@@ -54,6 +64,9 @@ type feed struct {
 	queue      []*work
 	holds      holds
 	barrier    *barrier
+	rebuild    *rebuild
+	flowing    bool  // the open stream has brought a chunk
+	outage     error // why the next record cannot be decoded before retryAt
 
 	commitAt   time.Time // zero while all that was applied is committed or being so
 	committing bool
@@ -71,6 +84,7 @@ type inbox struct {
 	retry          bool
 	catalogChanged bool
 	goals          []*goal
+	errands        []errand
 	closed         chan<- error
 	commitEnded    bool
 	commitErr      error
@@ -83,9 +97,11 @@ type report struct {
 	untyped     bool
 	dormant     bool
 	committing  bool
+	uncommitted bool
+	trouble     error // the decoder's, or else the stream's
 
 	// observe adds these.
-	trouble error // the stream's
+	waiting bool
 	note    string
 	busy    bool
 	chunks  int64
@@ -102,6 +118,8 @@ type stopError struct {
 
 func (e *stopError) Unwrap() error { return e.error }
 
+func (e *stopError) Is(target error) bool { return target == repair.ErrNotFed }
+
 func stopFor(err error) error { return &stopError{error: err} }
 
 // errReread restarts a feed at once, with nothing wrong.
@@ -109,7 +127,11 @@ var errReread = errors.New("the stream must be read again")
 
 func newFeed(r *runner, name string, listed bool) *feed {
 	f := &feed{runner: r, name: name, listed: listed, inbox: inbox{listed: listed}}
-	f.target, f.settings = r.routes.route(name)
+	f.target, f.settings = r.routes.Route(name)
+	if connection := f.settings.BackfillFrom(name); connection != "" && !r.routes.Kind.Database {
+		f.origin = &origin{runner: r, connection: connection, name: sourceTable(r.routes, name)}
+	}
+	f.landing, f.decoders = f.newTarget(), r.decodersFor(f)
 	f.alarm.ring = f.wake
 	f.wake()
 	return f
@@ -161,8 +183,8 @@ func (f *feed) observe() report {
 	report.chunks = f.chunks.Load()
 	if report.stream != nil {
 		status := report.stream.Status()
-		report.note, report.trouble = status.Note, withoutSecrets(status.Trouble, f.runner.connection)
-		report.fault = cmp.Or(report.trouble, report.fault)
+		report.note, report.waiting = status.Note, !status.CaughtUp
+		report.trouble = withoutSecrets(cmp.Or(report.trouble, status.Trouble), f.runner.connection)
 	}
 	return report
 }
@@ -177,8 +199,8 @@ func (f *feed) run() {
 		f.runner.logger.Error("a table's turn failed", errorAttrs(f.describe(err))...)
 	}
 	report := report{
-		stream: f.stream, fault: f.fault, untyped: f.checkpoint.Untyped,
-		dormant: f.dormant() && f.stream == nil, committing: f.committing,
+		stream: f.stream, fault: f.fault, trouble: f.outage, untyped: f.checkpoint.Untyped,
+		dormant: f.dormant() && f.stream == nil, committing: f.committing, uncommitted: f.committing || !f.commitAt.IsZero(),
 	}
 	if f.stop != nil {
 		report.stop = f.stop
@@ -199,6 +221,7 @@ func (f *feed) run() {
 
 func (f *feed) turn(in inbox) {
 	f.read(in)
+	f.runErrands()
 	if f.wanted() && (f.stream != nil || !f.committing) {
 		f.handle(source.Contain(f.advance))
 	}
@@ -211,12 +234,12 @@ func (f *feed) turn(in inbox) {
 	}
 
 	var next time.Time
-	if !f.committing {
+	if !f.committing && f.rebuild == nil {
 		next = f.commitAt
 	}
-	if f.stream != nil {
+	if f.stream != nil && f.outage == nil {
 		next = earliest(next, f.holds.wakeAt)
-	} else if f.wanted() && !f.committing {
+	} else if f.outage != nil || f.wanted() && !f.committing {
 		next = earliest(next, f.retryAt)
 	}
 	f.runner.manager.clock.set(&f.alarm, next)
@@ -230,13 +253,17 @@ func (f *feed) read(in inbox) {
 	if len(in.goals) > 0 {
 		f.goals, f.failures, f.retryAt = append(f.goals, in.goals...), 0, time.Time{}
 	}
+	f.errands = append(f.errands, in.errands...)
 	if in.commitEnded {
 		f.endCommit(in.commitErr)
+	}
+	if in.retry && f.rebuild == nil && f.owesRebuild() {
+		f.closeStream()
 	}
 	if in.retry && f.stop != nil && f.stop.gap && f.def.ID == "" {
 		f.newStart = startAtHead
 	}
-	if in.retry || in.relisted || in.catalogChanged && f.stop != nil && f.stop.clash {
+	if in.retry || in.relisted || f.stop != nil && (in.catalogChanged && f.stop.clash || f.stop.gap && slices.ContainsFunc(in.goals, (*goal).skips)) {
 		f.stop, f.barrier, f.retryAt = nil, nil, time.Time{}
 	}
 	if f.listed = in.listed; in.relisted {
@@ -250,7 +277,7 @@ func (f *feed) read(in inbox) {
 // wanted reports whether the stream should be open.
 func (f *feed) wanted() bool {
 	return f.runner.watchCtx.Err() == nil && f.stop == nil && !f.dormant() &&
-		!f.settings.paused && (!f.settings.once || len(f.goals) > 0)
+		!f.settings.Paused && (!f.settings.Once || len(f.goals) > 0)
 }
 
 // dormant reports that there is neither a stream to read nor a table that was fed from it.
@@ -264,10 +291,10 @@ func (f *feed) dormant() bool {
 
 // advance opens the stream if need be, and applies what it has.
 func (f *feed) advance() error {
+	if (f.stream == nil || f.outage != nil) && time.Now().Before(f.retryAt) {
+		return nil
+	}
 	if f.stream == nil {
-		if time.Now().Before(f.retryAt) {
-			return nil
-		}
 		if err := f.open(); err != nil {
 			return err
 		}
@@ -281,12 +308,15 @@ func (f *feed) handle(err error) {
 		return
 	}
 	stop, stops := errors.AsType[*stopError](err)
+	if refusal, refused := errors.AsType[*landing.StopError](err); refused {
+		stop, stops = &stopError{error: err, clash: refusal.Clash}, true
+	}
 	switch {
 	case stops:
 		f.closeStream()
 		f.stop, f.fault = stop, nil
 		f.runner.logger.Error("table stopped", errorAttrs(f.describe(err))...)
-	case errors.Is(err, errReread):
+	case errors.Is(err, errReread), errors.Is(err, landing.ErrChanged):
 		f.closeStream()
 		f.retryAt = time.Now()
 	default:
@@ -306,8 +336,8 @@ func (f *feed) restart(err error) {
 		f.retryAt = time.Now()
 		return
 	}
-	pause := min(backoffMin<<min(f.failures, 16), backoffMax)
-	f.fault, f.failures, f.retryAt = err, f.failures+1, time.Now().Add(pause+rand.N(pause/4))
+	f.fault = err
+	f.backOff(backoffMax)
 	for _, g := range f.goals {
 		g.restarts, g.fault = g.restarts+1, err
 	}
@@ -315,8 +345,14 @@ func (f *feed) restart(err error) {
 	f.runner.logger.Warn("table restarts from its checkpoint", errorAttrs(f.describe(err))...)
 }
 
+func (f *feed) backOff(longest time.Duration) {
+	pause := min(backoffMin<<min(f.failures, 16), longest)
+	f.failures, f.retryAt = f.failures+1, time.Now().Add(pause+rand.N(pause/4))
+}
+
 // rollBack drops all that was fetched or applied since the last commit.
 func (f *feed) rollBack() {
+	f.rebuild = nil
 	f.closeStream()
 	if f.writer != nil {
 		f.writer.Rollback()
@@ -328,6 +364,9 @@ func (f *feed) rollBack() {
 }
 
 func (f *feed) closeStream() {
+	if f.rebuild != nil {
+		f.rollBack()
+	}
 	if f.stream == nil {
 		return
 	}
@@ -335,5 +374,5 @@ func (f *feed) closeStream() {
 		f.release(w)
 	}
 	f.stream.Close()
-	f.stream, f.queue = nil, nil
+	f.stream, f.queue, f.flowing, f.outage = nil, nil, false, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"tarn/ingest/pipeline"
+	"tarn/ingest/spec"
 )
 
 const others = "pg.public.others"
@@ -149,8 +149,8 @@ func (w *world) itemsIsStopped(parts ...string) {
 		w.syncFails(parts...)
 		w.holds("items", "1 b")
 		w.holds("others", "1 "+v)
-		status := w.reaches(pipeline.Degraded)
-		require.Equal(w.t, []string{pipeline.Stopped, pipeline.Running}, []string{status.Tables[0].State, status.Tables[1].State})
+		status := w.reaches(spec.Degraded)
+		require.Equal(w.t, []string{spec.Stopped, spec.Running}, []string{status.Tables[0].State, status.Tables[1].State})
 		require.Contains(w.t, status.Tables[0].Reason, parts[0])
 		w.restart()
 	}
@@ -198,7 +198,7 @@ func TestTopicRecreatedBetweenTwoLooksStopsItsTable(t *testing.T) {
 func TestOffsetsThatExpireWhileRunningStopTheTable(t *testing.T) {
 	w := withNeighbour(t)
 	fault := w.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: items, Err: kerr.KafkaStorageError, Count: -1})
-	require.Contains(t, w.reaches(pipeline.Retrying).LastError, "KAFKA_STORAGE_ERROR")
+	require.Contains(t, w.reaches(spec.Retrying).LastError, "KAFKA_STORAGE_ERROR")
 	w.produce(items, upsert(2, "lost", 30), upsert(3, "unread", 40))
 	require.NoError(t, w.cluster.DeleteRecords(items, 0, 3))
 	fault.Remove()
@@ -287,13 +287,13 @@ func TestBrokerOutageIsRetriedAndFailsSync(t *testing.T) {
 	port := w.port()
 
 	w.cluster.Close()
-	require.NotEmpty(t, w.reaches(pipeline.Retrying).LastError)
+	require.NotEmpty(t, w.reaches(spec.Retrying).LastError)
 	w.syncFails("cannot reach its source", "connection refused")
 
 	w.startBroker(data, kfake.Ports(port))
 	w.produce(items, upsert(2, "b", 20))
 	w.shows("items", "1 a", "2 b")
-	require.Empty(t, w.reaches(pipeline.Running).LastError)
+	require.Empty(t, w.reaches(spec.Running).LastError)
 }
 
 func TestBrokerThatNeverAnswersFailsSync(t *testing.T) {
@@ -303,13 +303,13 @@ func TestBrokerThatNeverAnswersFailsSync(t *testing.T) {
 		return nil, nil, true
 	})
 	w.syncFails("cannot reach its source")
-	w.reaches(pipeline.Retrying)
+	w.reaches(spec.Retrying)
 }
 
 func TestRefusedTopicFailsSyncAndSparesItsNeighbours(t *testing.T) {
 	w := withNeighbour(t)
 	fault := w.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: items, Err: kerr.TopicAuthorizationFailed, Count: -1})
-	w.reaches(pipeline.Retrying)
+	w.reaches(spec.Retrying)
 	w.produce(items, upsert(1, "c", 30))
 	w.produce(others, upsert(1, "c", 30))
 	w.syncFails("raw.items", "TOPIC_AUTHORIZATION_FAILED")

@@ -1,5 +1,6 @@
-// Package pipeline runs the catalog's pipelines. Each has a runner, which owns one source and
-// a feed for each of its streams. A feed decodes its stream into one table.
+// Package pipeline runs the catalog's pipelines. One that follows Postgres's log is run by package replica.
+// Each of the others has a runner here, which owns one source and a feed for each of its streams. A feed
+// decodes its stream into one table.
 //
 // A feed is state with no goroutine: shared workers give it a turn when its stream has records,
 // its alarm rings or a caller wants something. Rows, rejects and the checkpoint after them go to
@@ -10,6 +11,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"reflect"
@@ -20,6 +22,13 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/heal"
+	"tarn/ingest/jobs"
+	"tarn/ingest/landing"
+	"tarn/ingest/repair"
+	"tarn/ingest/sourcedb"
+	"tarn/ingest/spec"
+	"tarn/storage/blob"
 	"tarn/storage/memory"
 )
 
@@ -35,8 +44,12 @@ var errClosed = errors.New("the server is shutting down")
 
 // Config is what a Manager needs. Every field is required.
 type Config struct {
-	Catalog *catalog.Catalog
-	Budget  *memory.Budget
+	Catalog   *catalog.Catalog
+	Store     blob.Store
+	Budget    *memory.Budget
+	SpillDir  string
+	Jobs      *jobs.Runner
+	Evaluator landing.Evaluator
 	// Now gives the times that are stored. Waits are by the system's clock.
 	Now    func() time.Time
 	Logger *slog.Logger
@@ -44,7 +57,14 @@ type Config struct {
 
 // Manager runs pipelines. It is safe for concurrent use.
 type Manager struct {
-	config  Config
+	env      spec.Env
+	jobs     *jobs.Runner
+	repairer *repair.Repairer
+	healer   *heal.Healer
+
+	databases databases
+	describe  func(context.Context, catalog.Connection, sourcedb.Name) (*sourcedb.Table, error)
+
 	turns   pool
 	commits pool
 	clock   clock
@@ -52,20 +72,43 @@ type Manager struct {
 	reconciling sync.Mutex // held while runners are stopped and started
 	closed      bool
 
-	// claiming is held, by a hash of its id, while a feed takes over an existing table.
-	claiming [64]sync.Mutex
+	mu        sync.Mutex
+	pipelines map[string]*managed // by name, in lower case; replaced, never changed
+}
 
-	mu      sync.Mutex
-	runners map[string]*runner // by name, in lower case; replaced, never changed
+// managed is one definition of a pipeline. It has a runner unless it is broken.
+type managed struct {
+	def        catalog.Pipeline
+	connection catalog.Connection
+	routes     *spec.Routes // nil if they cannot be parsed
+	runner     spec.Runner
+	broken     error
 }
 
 // NewManager returns a manager that runs nothing until Start.
-func NewManager(config Config) *Manager {
-	return &Manager{
-		config:  config,
+func NewManager(config Config) *Manager { return newManager(config, nil) }
+
+// newManager lets a test stand in for the repairer that heals.
+func newManager(config Config, healing heal.Repairer) *Manager {
+	lake := landing.NewLake(config.Catalog, config.Evaluator, config.Now)
+	m := &Manager{
+		jobs: config.Jobs, databases: databases{open: map[string]openDatabase{}},
+		repairer: repair.New(repair.Config{
+			Catalog: config.Catalog, Landing: lake, Store: config.Store, Budget: config.Budget, SpillDir: config.SpillDir, Logger: config.Logger,
+		}),
 		turns:   pool{limit: max(workersMin, 2*runtime.GOMAXPROCS(0))},
 		commits: pool{limit: commitsMax},
 	}
+	if m.describe = m.databases.describe; healing == nil {
+		healing = m.repairer
+	}
+	m.healer = heal.New(heal.Config{
+		Catalog: config.Catalog, Jobs: config.Jobs, Pipelines: m, Repairer: healing, Now: config.Now, Logger: config.Logger,
+	})
+	m.env = spec.Env{
+		Catalog: config.Catalog, Budget: config.Budget, Now: config.Now, Logger: config.Logger, Lake: lake, Healer: m.healer, StillFed: m.stillFeeds,
+	}
+	return m
 }
 
 // Start runs the catalog's pipelines in the background, until Close.
@@ -74,63 +117,89 @@ func (m *Manager) Start(ctx context.Context) { m.reconcile(ctx) }
 // Reconcile makes what runs match the catalog. A pipeline that is changed or dropped commits first.
 // One that cannot run is no error here, and says why in its Status.
 func (m *Manager) Reconcile(ctx context.Context) error {
-	for _, r := range m.reconcile(ctx) {
+	for _, p := range m.reconcile(ctx) {
 		// So that "latest" means the moment of the statement. The runner shows and retries a fault.
-		if r.source != nil && r.routes.any(func(s *settings) bool { return s.latest }) {
+		if r, streams := p.runner.(*runner); streams && r.source != nil && r.routes.Any(func(s *spec.Settings) bool { return s.Latest }) {
 			_ = r.discover(ctx)
 		}
 	}
 	return ctx.Err()
 }
 
-// reconcile returns the runners that it started.
-func (m *Manager) reconcile(ctx context.Context) (started []*runner) {
+// reconcile returns the pipelines that it started.
+func (m *Manager) reconcile(ctx context.Context) []*managed {
 	m.reconciling.Lock()
 	defer m.reconciling.Unlock()
+	return m.reconcileLocked(ctx)
+}
+
+func (m *Manager) reconcileLocked(ctx context.Context) (started []*managed) {
 	if m.closed {
 		return nil
 	}
 	old := maps.Clone(m.current())
-	next := map[string]*runner{}
-	var kept []*runner
-	for _, def := range m.config.Catalog.Pipelines() {
+	next := map[string]*managed{}
+	var kept []*managed
+	for _, def := range m.env.Catalog.Pipelines() {
 		key := strings.ToLower(def.Name)
-		connection, err := m.config.Catalog.Connection(def.Connection)
-		if r := old[key]; r != nil && reflect.DeepEqual(r.def, def) && reflect.DeepEqual(r.connection, connection) {
+		connection, err := m.env.Catalog.Connection(def.Connection)
+		if p := old[key]; p != nil && reflect.DeepEqual(p.def, def) && reflect.DeepEqual(p.connection, connection) {
 			delete(old, key)
-			next[key], kept = r, append(kept, r)
+			next[key], kept = p, append(kept, p)
 		} else {
-			next[key] = newRunner(m, def, connection, err)
+			next[key] = m.manage(def, connection, err)
 			started = append(started, next[key])
 		}
 	}
-
-	ctx, cancel := context.WithTimeout(ctx, handoverMax)
-	defer cancel()
-	if err := stopAll(ctx, old); err != nil {
-		m.config.Logger.Warn("a changed pipeline could not commit; its records will be read again", "error", err)
-	}
-	m.mu.Lock()
-	m.runners = next
-	m.mu.Unlock()
-	for _, r := range started {
-		r.start()
-	}
-	for _, r := range kept {
-		for _, f := range r.sortedFeeds() {
-			f.post(func(in *inbox) { in.catalogChanged = true })
+	m.replace(ctx, old, next)
+	for _, p := range started {
+		if p.broken != nil {
+			m.env.Logger.Error("pipeline cannot run", "pipeline", p.def.Name, "error", p.broken)
+		} else {
+			p.runner.Start()
 		}
 	}
+	for _, p := range kept {
+		if p.broken == nil {
+			p.runner.Refresh()
+		}
+	}
+	m.healer.Review()
 	return started
 }
 
-func stopAll(ctx context.Context, runners map[string]*runner) error {
-	results := make(chan error, len(runners))
-	for _, r := range runners {
-		go func() { results <- r.stop(ctx) }()
+func (m *Manager) manage(def catalog.Pipeline, connection catalog.Connection, broken error) *managed {
+	p := &managed{def: def, connection: connection, broken: broken}
+	if p.broken == nil {
+		p.routes, p.broken = parseRoutes(def, connection)
+	}
+	if p.broken == nil {
+		p.runner, p.broken = m.newRunner(p.routes, connection)
+	}
+	return p
+}
+
+// replace stops some pipelines, and then makes others the current ones.
+func (m *Manager) replace(ctx context.Context, old, next map[string]*managed) {
+	ctx, cancel := context.WithTimeout(ctx, handoverMax)
+	defer cancel()
+	if err := stopAll(ctx, old); err != nil {
+		m.env.Logger.Warn("a changed pipeline could not commit; its records will be read again", "error", err)
+	}
+	m.setCurrent(next)
+}
+
+func stopAll(ctx context.Context, pipelines map[string]*managed) error {
+	results := make(chan error, len(pipelines))
+	for _, p := range pipelines {
+		if p.broken != nil {
+			results <- nil
+		} else {
+			go func() { results <- p.runner.Stop(ctx) }()
+		}
 	}
 	var err error
-	for range runners {
+	for range pipelines {
 		err = errors.Join(err, <-results)
 	}
 	return err
@@ -142,38 +211,64 @@ func (m *Manager) Close(ctx context.Context) error {
 	defer m.reconciling.Unlock()
 	m.closed = true
 	err := stopAll(ctx, m.current())
-	m.mu.Lock()
-	m.runners = nil
-	m.mu.Unlock()
+	m.setCurrent(nil)
 	m.commits.running.Wait()
 	m.turns.running.Wait()
+	m.databases.close()
 	return err
 }
 
-func (m *Manager) current() map[string]*runner {
+func (m *Manager) current() map[string]*managed {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.runners
+	return m.pipelines
 }
 
-// Retry has a pipeline's stopped table try again, or all of them if table is empty.
-// One whose cause remains stops again.
-func (m *Manager) Retry(pipeline, table string) {
-	if r := m.current()[strings.ToLower(pipeline)]; r != nil {
-		for _, f := range r.sortedFeeds() {
-			if table == "" || strings.EqualFold(table, f.target.Table) {
-				f.post(func(in *inbox) { in.retry = true })
+func (m *Manager) setCurrent(pipelines map[string]*managed) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.pipelines = pipelines
+}
+
+func (m *Manager) find(pipeline string) *managed { return m.current()[strings.ToLower(pipeline)] }
+
+func (m *Manager) sorted() []*managed {
+	return slices.SortedFunc(maps.Values(m.current()), func(a, b *managed) int {
+		return strings.Compare(strings.ToLower(a.def.Name), strings.ToLower(b.def.Name))
+	})
+}
+
+// errPaused refuses work that needs a pipeline or a table to be read.
+var errPaused = notFed{errors.New("is paused")}
+
+// notFed is a cause that keeps a table from catching up until someone acts.
+type notFed struct{ error }
+
+func (notFed) Is(target error) bool { return target == repair.ErrNotFed }
+
+// withRunner calls use with a pipeline's runner, and again with the next one if that is replaced meanwhile.
+func (m *Manager) withRunner(pipeline string, use func(spec.Runner) error) error {
+	for {
+		p := m.find(pipeline)
+		switch {
+		case p == nil:
+		case p.broken != nil:
+			return notFed{fmt.Errorf("pipeline %s cannot run: %w", p.def.Name, p.broken)}
+		case p.def.Paused:
+			return fmt.Errorf("pipeline %s %w", p.def.Name, errPaused)
+		default:
+			if err := use(p.runner); !errors.Is(err, spec.ErrReplaced) {
+				return err
 			}
 		}
+		m.reconciling.Lock() // waits for the replacement
+		closed, replaced := m.closed, m.find(pipeline) != p
+		m.reconciling.Unlock()
+		if closed {
+			return errClosed
+		}
+		if !replaced {
+			return fmt.Errorf("pipeline %s %w", pipeline, catalog.ErrNotFound)
+		}
 	}
-}
-
-// Status describes every pipeline, sorted by name.
-func (m *Manager) Status() []Status {
-	runners := m.current()
-	all := make([]Status, 0, len(runners))
-	for _, name := range slices.Sorted(maps.Keys(runners)) {
-		all = append(all, runners[name].status())
-	}
-	return all
 }

@@ -12,23 +12,25 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/format/registry"
 	"tarn/ingest/source"
+	"tarn/ingest/spec"
 )
 
 const discoverEvery = 2 * time.Second
 
-// runner runs one definition of a pipeline. A change to it makes a new runner.
+// runner is the spec.Runner of a pipeline whose source has streams.
 type runner struct {
 	manager    *Manager
 	catalog    *catalog.Catalog
 	logger     *slog.Logger
 	def        catalog.Pipeline
 	connection catalog.Connection
+	routes     *spec.Routes
+	driver     source.Driver
 
-	// There is no source if the pipeline is paused or broken.
-	routes *routes
-	source source.Source
-	broken error
+	source   source.Source // nil if the pipeline is paused
+	registry *registry.Client
 
 	// ctx ends once the feeds have committed, and watchCtx before they are asked to.
 	ctx, watchCtx        context.Context
@@ -41,38 +43,57 @@ type runner struct {
 
 	mu          sync.Mutex
 	feeds       map[string]*feed
+	decoders    map[*spec.Settings]*sync.Pool
 	trouble     error // of the last discovery
 	restarts    int64
 	lastRestart string
 	syncs       int
 }
 
-func newRunner(m *Manager, def catalog.Pipeline, connection catalog.Connection, broken error) *runner {
-	r := &runner{
-		manager: m, catalog: m.config.Catalog, logger: m.config.Logger.With("pipeline", def.Name),
-		def: def, connection: connection, broken: broken, feeds: map[string]*feed{},
+func newRunner(m *Manager, routes *spec.Routes, connection catalog.Connection) (r *runner, err error) {
+	r = &runner{
+		manager: m, catalog: m.env.Catalog, logger: m.env.Logger.With("pipeline", routes.Def.Name),
+		def: routes.Def, connection: connection, routes: routes, driver: drivers()[connection.Type],
+		feeds: map[string]*feed{}, decoders: map[*spec.Settings]*sync.Pool{},
+	}
+	if !r.def.Paused {
+		if r.registry, err = registry.Open(connection.Options); err != nil {
+			return nil, err
+		}
+		if r.source, err = r.driver.Open(connection.Options, m.env.Budget); err != nil {
+			r.registry.Close()
+			return nil, err
+		}
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.watchCtx, r.stopWatching = context.WithCancel(r.ctx)
-	if r.broken == nil {
-		r.routes, r.broken = parseRoutes(r.def, r.connection.Type)
-	}
-	if r.broken == nil && !r.def.Paused {
-		r.source, r.broken = r.routes.driver.Open(r.connection.Options, m.config.Budget)
-	}
-	return r
+	return r, nil
 }
 
-func (r *runner) start() {
-	if r.broken != nil {
-		r.logger.Error("pipeline cannot run", "error", r.broken)
-	} else if r.source != nil {
+func (r *runner) Start() {
+	if r.source != nil {
 		r.watching.Go(r.watch)
 	}
 }
 
+func (r *runner) Retry(table string) {
+	for _, f := range r.sortedFeeds() {
+		if table == "" || strings.EqualFold(table, f.target.Table) {
+			f.post(func(in *inbox) { in.retry = true })
+		}
+	}
+}
+
+func (r *runner) Refresh() {
+	for _, f := range r.sortedFeeds() {
+		f.post(func(in *inbox) { in.catalogChanged = true })
+	}
+}
+
 // continuous reports whether any table runs without being asked to.
-func (r *runner) continuous() bool { return r.routes.any(func(s *settings) bool { return !s.once }) }
+func (r *runner) continuous() bool {
+	return r.routes.Any(func(s *spec.Settings) bool { return !s.Once })
+}
 
 func (r *runner) watch() {
 	ticker := time.NewTicker(discoverEvery)
@@ -114,7 +135,7 @@ func (r *runner) updateFeeds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	listed := r.routes.choose(names)
+	listed := r.choose(names)
 	if !r.discovered {
 		if err := r.loadStarts(ctx, listed); err != nil {
 			return err
@@ -122,7 +143,7 @@ func (r *runner) updateFeeds(ctx context.Context) error {
 		r.discovered = true
 		// A table whose stream vanished while the pipeline was not running must say so.
 		for _, def := range r.catalog.AllTables() {
-			if strings.EqualFold(def.Pipeline, r.def.Name) && !listed[def.Source] && r.routes.leads(def.Source, def.FullName()) {
+			if strings.EqualFold(def.Pipeline, r.def.Name) && !listed[def.Source] && r.routes.Leads(def.Source, def.FullName()) {
 				listed[def.Source] = false
 			}
 		}
@@ -150,6 +171,13 @@ func (r *runner) sortedFeeds() []*feed {
 	return feeds
 }
 
+// feedsOf returns the feeds that would land in a table, or all of them if its name is zero.
+func (r *runner) feedsOf(name catalog.Name) []*feed {
+	return slices.DeleteFunc(r.sortedFeeds(), func(f *feed) bool {
+		return name != catalog.Name{} && (!strings.EqualFold(f.target.Database, name.Database) || !strings.EqualFold(f.target.Table, name.Table))
+	})
+}
+
 func (r *runner) countRestart(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -157,8 +185,8 @@ func (r *runner) countRestart(cause error) {
 	r.lastRestart = cause.Error()
 }
 
-// stop has every feed commit, and abandons those that have not when ctx ends.
-func (r *runner) stop(ctx context.Context) error {
+// Stop has every feed commit, and abandons those that have not when ctx ends.
+func (r *runner) Stop(ctx context.Context) error {
 	defer r.cancel()
 	defer context.AfterFunc(ctx, r.cancel)()
 	r.stopWatching()
@@ -180,7 +208,8 @@ func (r *runner) stop(ctx context.Context) error {
 	if r.source != nil {
 		r.source.Close()
 	}
-	return summarise(failures)
+	r.registry.Close()
+	return spec.JoinFailures(failures)
 }
 
 // errorAttrs logs an error, with its stack if it is a panic.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+
+	"tarn/ingest/spec"
 )
 
 // starts remembers in the catalog where start = 'latest' put each stream, since one that
@@ -23,17 +25,17 @@ type storedStarts struct {
 }
 
 // selection changes when a stream that exists already may come to start at its end.
-func (r *routes) selection() string {
-	if !r.any(func(s *settings) bool { return s.latest }) {
+func selection(r *spec.Routes) string {
+	if !r.Any(func(s *spec.Settings) bool { return s.Latest }) {
 		return ""
 	}
 	exceptions := map[string]bool{}
-	for name, s := range r.overrides {
-		if s.latest != r.defaults.latest {
-			exceptions[name] = s.latest
+	for name, s := range r.Overrides {
+		if s.Latest != r.Defaults.Latest {
+			exceptions[name] = s.Latest
 		}
 	}
-	return fmt.Sprint(r.def.Connection, r.include, r.exclude, r.defaults.latest, exceptions)
+	return fmt.Sprint(r.Def.Connection, r.Include, r.Exclude, r.Defaults.Latest, exceptions)
 }
 
 // loadStarts reads the remembered starts, and adds those of streams that are newly chosen.
@@ -46,14 +48,14 @@ func (r *runner) loadStarts(ctx context.Context, chosen map[string]bool) error {
 			return fmt.Errorf("reading the pipeline's starting positions: %w", err)
 		}
 	}
-	next := storedStarts{Selection: r.routes.selection(), Positions: map[string]json.RawMessage{}}
+	next := storedStarts{Selection: selection(r.routes), Positions: map[string]json.RawMessage{}}
 	if old.Selection == next.Selection {
 		r.starts.stored = old
 		return nil
 	}
 	var missing []string
 	for name := range chosen {
-		if _, s := r.routes.route(name); !s.latest {
+		if _, s := r.routes.Route(name); !s.Latest {
 			continue
 		}
 		if position := old.Positions[name]; position != nil {

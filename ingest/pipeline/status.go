@@ -2,43 +2,51 @@ package pipeline
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
+
+	"tarn/ingest/spec"
 )
 
-// The states of a pipeline or of one of its tables.
-const (
-	Running  = "running"
-	Idle     = "idle" // its mode is once, and no Sync is running
-	Paused   = "paused"
-	Retrying = "retrying" // after a fault that may pass
-	Degraded = "degraded" // a pipeline with some tables stopped
-	Stopped  = "stopped"  // until its cause is removed
-)
+const untypedNote = "messages carry no schema, so JSON's own types are kept"
 
-// Status describes a pipeline.
-type Status struct {
-	Name, State string
-	// Restarts counts how often its tables went back to their checkpoints after a fault.
-	Restarts int64
-	// LastError is what is wrong now, or else the fault behind the last restart.
-	LastError string
-	Note      string
-	Tables    []TableStatus
+// Status describes every pipeline, sorted by name.
+func (m *Manager) Status() []spec.Status {
+	unaware := map[string]int{}
+	var all []spec.Status
+	for _, p := range m.sorted() {
+		status := spec.Status{Name: p.def.Name, State: spec.Stopped}
+		if p.broken != nil {
+			status.LastError = p.broken.Error()
+		} else {
+			status = p.runner.Status()
+		}
+		if len(status.Tables) == 0 {
+			unaware[strings.ToLower(status.Name)] = len(all)
+		}
+		all = append(all, status)
+	}
+	// A pipeline that is not in touch with its source is given the tables that the catalog says it feeds.
+	if len(unaware) > 0 {
+		for _, def := range m.env.Catalog.AllTables() {
+			if at, isUnaware := unaware[strings.ToLower(def.Pipeline)]; isUnaware && m.stillFeeds(def) {
+				t := spec.TableStatus{Database: def.Database, Table: def.Name, Source: def.Source, State: all[at].State}
+				if _, paused, _ := m.env.Catalog.Feeder(def); paused {
+					t.State = spec.Paused
+				}
+				all[at].Tables = append(all[at].Tables, t)
+			}
+		}
+	}
+	for i := range all {
+		m.healer.Describe(&all[i])
+		all[i].Summarise()
+	}
+	return all
 }
 
-// TableStatus describes one stream of a pipeline, whose table may not exist yet.
-type TableStatus struct {
-	Database, Table, Source, State string
-	// Reason says why the table is stopped or retrying, or else holds its notes.
-	Reason string
-}
-
-func (r *runner) status() Status {
-	status := Status{Name: r.def.Name, State: Running}
-	var stop, fault string
-	var stopped int
+func (r *runner) Status() spec.Status {
+	status := spec.Status{Name: r.def.Name, State: spec.Running}
 	var notes, untyped []string
 	for _, f := range r.sortedFeeds() {
 		report := f.observe()
@@ -46,13 +54,6 @@ func (r *runner) status() Status {
 			continue
 		}
 		status.Tables = append(status.Tables, report.tableStatus(f))
-		switch {
-		case report.stop != nil:
-			stopped++
-			stop = cmp.Or(stop, f.describe(report.stop).Error())
-		case report.fault != nil:
-			fault = cmp.Or(fault, f.describe(report.fault).Error())
-		}
 		if report.note != "" {
 			notes = append(notes, report.note)
 		}
@@ -61,58 +62,40 @@ func (r *runner) status() Status {
 		}
 	}
 	if len(untyped) > 0 {
-		notes = slices.Insert(notes, 0, untypedNote+" in "+abridge(untyped, ", "))
+		notes = slices.Insert(notes, 0, untypedNote+" in "+spec.Abridge(untyped, ", "))
 	}
-	status.Note = abridge(notes, "; ")
+	status.Note = spec.Abridge(notes, "; ")
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.trouble != nil {
-		fault = r.trouble.Error()
-	}
-	status.Restarts, status.LastError = r.restarts, cmp.Or(stop, fault, r.lastRestart)
+	status.Restarts, status.LastError = r.restarts, r.lastRestart
 	switch {
-	case r.broken != nil:
-		status.State, status.LastError = Stopped, r.broken.Error()
 	case r.def.Paused:
-		status.State = Paused
-	case stopped > 0 && stopped == len(status.Tables):
-		status.State = Stopped
-	case stopped > 0:
-		status.State = Degraded
-	case fault != "":
-		status.State = Retrying
+		status.State = spec.Paused
+	case r.trouble != nil:
+		status.State, status.LastError = spec.Retrying, r.trouble.Error()
 	case !r.continuous() && r.syncs == 0:
-		status.State = Idle
+		status.State = spec.Idle
 	}
 	return status
 }
 
-const untypedNote = "messages carry no schema, so JSON's own types are kept"
-
-func (r report) tableStatus(f *feed) TableStatus {
-	status := TableStatus{Database: f.target.Database, Table: f.target.Table, Source: f.name, State: Running, Reason: r.note}
+func (r report) tableStatus(f *feed) spec.TableStatus {
+	status := spec.TableStatus{
+		Database: f.target.Database, Table: f.target.Table, Source: f.name, State: spec.Running, Reason: r.note, Waiting: r.waiting,
+	}
 	if r.untyped {
 		status.Reason = strings.TrimSuffix(untypedNote+"; "+r.note, "; ")
 	}
 	switch {
-	case f.settings.paused:
-		status.State = Paused
+	case f.settings.Paused:
+		status.State = spec.Paused
 	case r.stop != nil:
-		status.State, status.Reason = Stopped, r.stop.Error()
-	case r.fault != nil:
-		status.State, status.Reason = Retrying, r.fault.Error()
-	case f.settings.once && r.stream == nil:
-		status.State = Idle
+		status.State, status.Reason = spec.Stopped, r.stop.Error()
+	case cmp.Or(r.trouble, r.fault) != nil:
+		status.State, status.Reason = spec.Retrying, cmp.Or(r.trouble, r.fault).Error()
+	case f.settings.Once && r.stream == nil:
+		status.State = spec.Idle
 	}
 	return status
-}
-
-// abridge joins the first few of what may be thousands of items.
-func abridge(items []string, separator string) string {
-	const shownMax = 5
-	if len(items) > shownMax {
-		return fmt.Sprintf("%s%sand %d more", strings.Join(items[:shownMax], separator), separator, len(items)-shownMax)
-	}
-	return strings.Join(items, separator)
 }

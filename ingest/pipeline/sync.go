@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/spec"
 )
 
 const (
@@ -21,28 +22,25 @@ const (
 	syncPoll        = 250 * time.Millisecond
 )
 
-// errReplaced ends a Sync whose runner was stopped.
-var errReplaced = errors.New("the pipeline was changed")
-
-// Synced is a table, and a version of it that holds all that its source did when Sync was called.
-type Synced struct {
-	Database, Table string
-	Version         int64
-}
+var errTablePaused = fmt.Errorf("it %w", errPaused)
 
 // goal is what a Sync wants of one feed.
 type goal struct {
 	end       []byte
+	skip      bool // it wants only that the feed goes past a gap
 	outcomes  chan<- outcome
 	abandoned *atomic.Bool
 
 	// The rest belongs to the feed's turns.
 	reached   bool // all before end is applied
+	skipped   bool
 	covered   bool // the commit in flight began after that
 	committed bool
 	restarts  int
 	fault     error // behind the last restart
 }
+
+func (g *goal) skips() bool { return g.skip }
 
 type outcome struct {
 	feed     *feed
@@ -51,53 +49,37 @@ type outcome struct {
 	err      error
 }
 
-// Sync returns once all that the pipeline's source held at the call is committed. If a table
-// cannot get there, the others still do, and the error gives its cause.
-func (m *Manager) Sync(ctx context.Context, pipeline string) ([]Synced, error) {
-	for {
-		r := m.current()[strings.ToLower(pipeline)]
-		if r != nil {
-			synced, err := r.sync(ctx)
-			if !errors.Is(err, errReplaced) {
-				return synced, err
-			}
-		}
-		m.reconciling.Lock() // waits for the replacement
-		closed, replaced := m.closed, m.current()[strings.ToLower(pipeline)] != r
-		m.reconciling.Unlock()
-		if closed {
-			return nil, errClosed
-		}
-		if !replaced {
-			return nil, fmt.Errorf("pipeline %s %w", pipeline, catalog.ErrNotFound)
-		}
-	}
+func (r *runner) Sync(ctx context.Context, only catalog.Name) ([]spec.Synced, error) {
+	return r.pursue(ctx, only, false)
 }
 
-func (r *runner) sync(ctx context.Context) ([]Synced, error) {
-	if r.broken != nil {
-		return nil, fmt.Errorf("pipeline %s cannot run: %w", r.def.Name, r.broken)
-	}
-	if r.def.Paused {
-		return nil, fmt.Errorf("pipeline %s is paused", r.def.Name)
-	}
+func (r *runner) SkipGap(ctx context.Context, table catalog.Name) error {
+	_, err := r.pursue(ctx, table, true)
+	return err
+}
+
+// pursue gives a goal to each feed of a table, or of the pipeline, and waits for them.
+func (r *runner) pursue(ctx context.Context, only catalog.Name, skip bool) ([]spec.Synced, error) {
 	r.countSync(1)
 	defer r.countSync(-1)
-	feeds, ends, err := r.findEnds(ctx)
+	feeds, ends, err := r.findEnds(ctx, only)
 	if err != nil {
 		return nil, err
+	}
+	if def, _ := r.catalog.Table(only.Database, only.Table); def.Source != "" {
+		feeds = slices.DeleteFunc(feeds, func(f *feed) bool { return f.name != def.Source }) // the others are stopped by it
 	}
 	outcomes := make(chan outcome, len(feeds))
 	abandoned := new(atomic.Bool)
 	waiting := make(map[*feed]bool, len(feeds))
 	for _, f := range feeds {
-		g := &goal{end: ends[f.name], outcomes: outcomes, abandoned: abandoned}
+		g := &goal{end: ends[f.name], skip: skip, outcomes: outcomes, abandoned: abandoned}
 		if f.post(func(in *inbox) { in.goals = append(in.goals, g) }) {
 			waiting[f] = true
 		}
 	}
 	if r.watchCtx.Err() != nil {
-		return nil, errReplaced
+		return nil, spec.ErrReplaced
 	}
 	defer func() {
 		abandoned.Store(true)
@@ -105,7 +87,7 @@ func (r *runner) sync(ctx context.Context) ([]Synced, error) {
 			f.wake()
 		}
 	}()
-	return r.await(ctx, waiting, outcomes)
+	return r.await(ctx, only, waiting, outcomes)
 }
 
 func (r *runner) countSync(change int) {
@@ -115,10 +97,10 @@ func (r *runner) countSync(change int) {
 }
 
 // findEnds discovers streams and finds their ends, through a short outage.
-func (r *runner) findEnds(caller context.Context) (feeds []*feed, ends map[string][]byte, err error) {
+func (r *runner) findEnds(caller context.Context, only catalog.Name) (feeds []*feed, ends map[string][]byte, err error) {
 	for deadline := time.Now().Add(syncPatience); ; {
 		if err = r.discover(caller); err == nil {
-			feeds = r.sortedFeeds()
+			feeds = r.feedsOf(only)
 			names := make([]string, len(feeds))
 			for i, f := range feeds {
 				names[i] = f.name
@@ -131,7 +113,7 @@ func (r *runner) findEnds(caller context.Context) (feeds []*feed, ends map[strin
 		case <-caller.Done():
 			return nil, nil, caller.Err()
 		case <-r.watchCtx.Done():
-			return nil, nil, errReplaced
+			return nil, nil, spec.ErrReplaced
 		case <-time.After(syncPoll):
 		}
 		if due(deadline) {
@@ -140,35 +122,39 @@ func (r *runner) findEnds(caller context.Context) (feeds []*feed, ends map[strin
 	}
 }
 
-func (r *runner) await(ctx context.Context, waiting map[*feed]bool, outcomes <-chan outcome) ([]Synced, error) {
+func (r *runner) await(ctx context.Context, only catalog.Name, waiting map[*feed]bool, outcomes <-chan outcome) ([]spec.Synced, error) {
 	ticker := time.NewTicker(syncPoll)
 	defer ticker.Stop()
-	var synced []Synced
+	var synced []spec.Synced
 	var failures []error
 	watch := stallWatch{untroubled: time.Now(), active: time.Now()}
 	for len(waiting) > 0 {
 		select {
 		case o := <-outcomes:
 			delete(waiting, o.feed)
-			if o.err != nil {
+			if o.err != nil && (only == catalog.Name{}) {
 				failures = append(failures, o.feed.describe(o.err))
+			} else if o.err != nil {
+				failures = append(failures, o.err)
 			} else if o.hasTable {
-				synced = append(synced, Synced{o.feed.target.Database, o.feed.target.Table, o.version})
+				synced = append(synced, spec.Synced{Database: o.feed.target.Database, Table: o.feed.target.Table, Version: o.version})
 			}
 		case <-ticker.C:
 			if err := watch.check(waiting); err != nil {
-				return nil, summarise(append(failures, err))
+				return nil, spec.JoinFailures(append(failures, err))
 			}
 		case <-r.watchCtx.Done():
-			return nil, errReplaced
+			return nil, spec.ErrReplaced
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 	if len(failures) > 0 {
-		return nil, summarise(failures)
+		return nil, spec.JoinFailures(failures)
 	}
-	slices.SortFunc(synced, func(a, b Synced) int { return strings.Compare(a.Database+"\x00"+a.Table, b.Database+"\x00"+b.Table) })
+	slices.SortFunc(synced, func(a, b spec.Synced) int {
+		return strings.Compare(a.Database+"\x00"+a.Table, b.Database+"\x00"+b.Table)
+	})
 	return synced, nil
 }
 
@@ -207,23 +193,15 @@ func (w *stallWatch) check(waiting map[*feed]bool) error {
 	return nil
 }
 
-// summarise joins the faults of several tables into one line.
-func summarise(failures []error) error {
-	if len(failures) <= 1 {
-		return errors.Join(failures...)
-	}
-	texts := make([]string, len(failures))
-	for i, err := range failures {
-		texts[i] = err.Error()
-	}
-	slices.Sort(texts)
-	return errors.New(abridge(texts, "; "))
+// reached reports whether all before an end of the stream is applied.
+func (f *feed) reached(end []byte) bool {
+	return f.stream != nil && len(f.queue) == 0 && f.stream.Reached(end) && !f.holdsBefore(end)
 }
 
 // reviewGoals notes which goals the stream has reached.
 func (f *feed) reviewGoals() {
 	for _, g := range f.goals {
-		g.reached = g.reached || f.stream != nil && len(f.queue) == 0 && f.stream.Reached(g.end) && !f.holdsBefore(g.end)
+		g.reached = g.reached || f.rebuild == nil && (f.reached(g.end) || g.skip && f.stream != nil && f.flowing)
 	}
 }
 
@@ -236,12 +214,14 @@ func (f *feed) answerGoals() {
 		case g.abandoned.Load():
 			return true
 		case f.dormant():
-		case f.settings.paused:
-			err = errors.New("it is paused")
+		case f.settings.Paused:
+			err = errTablePaused
 		case g.restarts >= syncRestartsMax:
 			err = g.fault
 		case f.stop != nil && settled:
 			err = f.stop
+		case g.reached && g.skip && !g.skipped:
+			err = spec.ErrNoGap
 		case g.committed, g.reached && settled:
 		default:
 			return false

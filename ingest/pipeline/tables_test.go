@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarn/catalog"
-	"tarn/ingest/pipeline"
+	"tarn/ingest/spec"
 	"tarn/storage/batch"
 	"tarn/storage/blob/blobtest"
 )
@@ -54,7 +54,7 @@ func TestCommitsComeByIntervalAndOnlyAfterAChange(t *testing.T) {
 	w := mirrored(t, options{"commit_interval": "50ms"})
 	w.produce(items, upsert(1, "a", 10))
 	w.eventually("a commit", func() bool { return w.table("items") != nil && w.table("items").Committed().Rows() == 1 })
-	want := []pipeline.Synced{{Database: "raw", Table: "items", Version: w.table("items").Committed().Version}}
+	want := []spec.Synced{{Database: "raw", Table: "items", Version: w.table("items").Committed().Version}}
 	time.Sleep(200 * time.Millisecond)
 	require.Equal(t, want, w.sync())
 	w.restart()
@@ -280,11 +280,11 @@ func TestModeOnceRunsOnlyForSync(t *testing.T) {
 	w.produce(items, upsert(1, "a", 10))
 	w.sync()
 	w.holds("items", "1 a")
-	w.eventually("the table is idle", func() bool { return w.status().Tables[0].State == pipeline.Idle })
+	w.eventually("the table is idle", func() bool { return w.status().Tables[0].State == spec.Idle })
 	w.produce(items, upsert(2, "b", 20))
 	time.Sleep(500 * time.Millisecond)
 	w.shows("items", "1 a")
-	require.Equal(t, pipeline.Idle, w.status().State)
+	require.Equal(t, spec.Idle, w.status().State)
 	w.sync()
 	w.holds("items", "1 a", "2 b")
 }
@@ -297,14 +297,14 @@ func TestPauseHoldsAPipelineOrOneTable(t *testing.T) {
 	w.produce(items, upsert(1, "c", 30))
 	w.produce(others, upsert(1, "c", 30))
 	w.syncFails("pipeline p is paused")
-	require.Equal(t, pipeline.Paused, w.status().State)
+	require.Equal(t, spec.Paused, w.status().State)
 
 	def.Paused, def.Tables = false, map[string]catalog.PipelineTable{"items": {Paused: true}}
 	w.put(def)
 	w.syncFails("table raw.items: it is paused")
 	w.holds("items", "1 b")
 	w.holds("others", "1 c")
-	require.Equal(t, pipeline.Paused, w.status().Tables[0].State)
+	require.Equal(t, spec.Paused, w.status().Tables[0].State)
 
 	w.put(mirror(nil))
 	w.sync()
@@ -345,7 +345,7 @@ func TestPropertyThatTheTableCannotTakeStopsIt(t *testing.T) {
 	w := mirrored(t, options{"cluster_by": "nowhere"})
 	w.produce(items, upsert(1, "a", 10))
 	w.syncFails(`cluster_by names "nowhere"`)
-	w.reaches(pipeline.Stopped)
+	w.reaches(spec.Stopped)
 	w.put(mirror(options{"cluster_by": "v"}))
 	w.sync()
 	w.holds("items", "1 a")

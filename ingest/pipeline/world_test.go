@@ -19,7 +19,9 @@ import (
 	"go.uber.org/goleak"
 
 	"tarn/catalog"
+	"tarn/ingest/jobs"
 	"tarn/ingest/pipeline"
+	"tarn/ingest/spec"
 	"tarn/storage/blob"
 	"tarn/storage/blob/blobtest"
 	"tarn/storage/memory"
@@ -54,7 +56,11 @@ type world struct {
 	budget  *memory.Budget
 	files   *blob.Files
 	catalog *catalog.Catalog
+	jobs    *jobs.Runner
 	manager *pipeline.Manager
+
+	database *fakeSource
+	def      catalog.Pipeline // that the test starts from
 }
 
 // newWorld returns a world with the connection bus, for a test that runs beside others.
@@ -65,6 +71,7 @@ func newWorld(t *testing.T, broker ...kfake.Opt) *world {
 
 func newLoneWorld(t testing.TB, broker ...kfake.Opt) *world {
 	w := &world{t: t, lake: blobtest.NewMemory(time.Now), stateDir: t.TempDir()}
+	w.database = &fakeSource{world: w}
 	w.startBroker(broker...)
 	w.start()
 	t.Cleanup(func() {
@@ -119,12 +126,16 @@ func (w *world) start() {
 	w.catalog, err = catalog.Open(w.t.Context(), catalog.Config{Files: w.files, Budget: w.budget, StateDir: w.stateDir, Now: now, Logger: logger})
 	require.NoError(w.t, err)
 	w.catalog.Unlock("test key")
-	w.manager = pipeline.NewManager(pipeline.Config{Catalog: w.catalog, Budget: w.budget, Now: now, Logger: logger})
+	w.jobs = jobs.NewRunner(jobs.Config{Workers: 2, Now: now, Logger: logger})
+	w.manager = pipeline.NewManagerOver(pipeline.Config{
+		Catalog: w.catalog, Store: store, Budget: w.budget, SpillDir: w.t.TempDir(), Jobs: w.jobs, Now: now, Logger: logger,
+	}, w.database)
 	w.manager.Start(w.t.Context())
 }
 
 func (w *world) stop() {
 	w.hook.Store(nil)
+	require.NoError(w.t, w.jobs.Close(context.Background()))
 	require.NoError(w.t, w.manager.Close(context.Background()))
 	w.catalog.Close(context.Background())
 	w.manager = nil
@@ -138,6 +149,7 @@ func (w *world) restart() {
 // crash stops the server with no further write reaching the lake.
 func (w *world) crash() {
 	w.inject(func(string, string) blobtest.Fault { return blobtest.FailBefore })
+	require.NoError(w.t, w.jobs.Close(context.Background()))
 	_ = w.manager.Close(context.Background()) // fails if anything was uncommitted
 	w.catalog.Close(context.Background())
 	w.hook.Store(nil)
@@ -154,13 +166,13 @@ func mirror(with options) catalog.Pipeline {
 }
 
 func (w *world) put(def catalog.Pipeline) {
-	require.NoError(w.t, pipeline.CheckPipeline(def, catalog.Connection{Type: "kafka"}))
-	require.NoError(w.t, w.catalog.PutPipeline(w.t.Context(), def))
+	require.NoError(w.t, w.manager.Check(w.t.Context(), def))
+	require.NoError(w.t, w.manager.Put(w.t.Context(), def))
 	require.NoError(w.t, w.manager.Reconcile(w.t.Context()))
 }
 
 func (w *world) drop(name string) {
-	require.NoError(w.t, w.catalog.DropPipeline(w.t.Context(), name))
+	require.NoError(w.t, w.manager.Drop(w.t.Context(), name))
 	require.NoError(w.t, w.manager.Reconcile(w.t.Context()))
 }
 
@@ -237,7 +249,7 @@ func idsAt(partition int32, partitions, count int) (ids []int) {
 	return ids
 }
 
-func (w *world) trySync(name string) ([]pipeline.Synced, error) {
+func (w *world) trySync(name string) ([]spec.Synced, error) {
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
 	synced, err := w.manager.Sync(ctx, name)
@@ -245,7 +257,7 @@ func (w *world) trySync(name string) ([]pipeline.Synced, error) {
 	return synced, err
 }
 
-func (w *world) sync() []pipeline.Synced {
+func (w *world) sync() []spec.Synced {
 	w.t.Helper()
 	synced, err := w.trySync("p")
 	require.NoError(w.t, err)
@@ -323,11 +335,11 @@ func (w *world) rejects(name string) []table.Reject {
 	return rejects
 }
 
-func (w *world) status() pipeline.Status { return w.manager.Status()[0] }
+func (w *world) status() spec.Status { return w.manager.Status()[0] }
 
-func (w *world) reaches(state string) pipeline.Status {
+func (w *world) reaches(state string) spec.Status {
 	w.t.Helper()
-	var status pipeline.Status
+	var status spec.Status
 	w.eventually("state "+state, func() bool {
 		status = w.status()
 		return status.State == state

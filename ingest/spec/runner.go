@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/landing"
 	"tarn/storage/memory"
 )
 
@@ -24,7 +25,10 @@ type Env struct {
 	// Now gives the times that are stored. Waits are by the system's clock.
 	Now    func() time.Time
 	Logger *slog.Logger
+	Lake   *landing.Lake
 	Healer Healer
+	// StillFed is landing.Spec's.
+	StillFed func(catalog.Table) bool
 }
 
 // Healer repairs tables from their source databases, in the background.
@@ -32,9 +36,13 @@ type Healer interface {
 	// Need notes that a table may differ from its source. The note is in the lake when it returns, so a
 	// runner calls it before it commits a position past the cause. The repair begins with a Sync of the table.
 	Need(ctx context.Context, def catalog.Table, cause string) error
+	// Pending reports whether a repair of a table is due or running. One that waits for a person is neither.
+	Pending(def catalog.Table) bool
+	// Done clears what a table was owed when def was read, for a runner that has made the table anew itself.
+	Done(ctx context.Context, def catalog.Table) error
 }
 
-// Runner runs one definition of a pipeline that is not paused. A change to it makes a new runner.
+// Runner runs one definition of a pipeline, and reads nothing if that is paused. A change to it makes a new runner.
 type Runner interface {
 	// Start begins the work in the background.
 	Start()
@@ -48,6 +56,10 @@ type Runner interface {
 	Retry(table string)
 	// SkipGap takes a table past the gap that it is stopped at, with no repair, or fails with ErrNoGap.
 	SkipGap(ctx context.Context, table catalog.Name) error
+	// Repaired follows each repair of a table, and brings its other layers in line with it.
+	Repaired(ctx context.Context, table catalog.Name) error
+	// Replay tries the open rejects of every table again.
+	Replay(ctx context.Context) ([]landing.Replayed, error)
 	// Refresh says that the catalog has changed. It does not block.
 	Refresh()
 }

@@ -9,10 +9,15 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/landing"
 	"tarn/storage/table"
 )
 
-const defaultCommitInterval = 10 * time.Second
+const (
+	defaultCommitInterval = 10 * time.Second
+	defaultLookback       = 30 * time.Second
+	defaultPollInterval   = 10 * time.Second
+)
 
 // Settings are the options that apply to one table. Tables with no overrides share theirs. They are read-only.
 type Settings struct {
@@ -25,13 +30,14 @@ type Settings struct {
 	CommitInterval            time.Duration
 	Properties                map[string]string
 
-	// Format is empty unless it was given. The others in this group are empty when off.
-	Format, Envelope                             string
-	Deletes, OrderBy, Bronze, History, Transform string
+	// Format and Envelope are empty unless they were given.
+	Format, Envelope string
+	Rules            *landing.Rules
 
 	VerifyEvery time.Duration
-	// Own holds the options that only this kind of source knows.
-	Own map[string]string
+	// Cursor, PollInterval and Lookback are for a table that is polled.
+	Cursor                 string
+	PollInterval, Lookback time.Duration
 
 	table, backfillFrom string // templates
 	onGap               string
@@ -45,7 +51,7 @@ func (s *Settings) Repairable() bool { return s.backfillFrom != "" }
 
 // Heals reports whether a table goes past a gap, to be repaired from the source database.
 func (s *Settings) Heals(def catalog.Table) bool {
-	return s.Repairable() && (s.onGap != "stop" || def.Repair.Resync)
+	return s.Repairable() && (s.onGap != "stop" || def.Repair.Resync != 0)
 }
 
 // choice is an option with a few values, of which the later ones are not built.
@@ -55,7 +61,6 @@ func choices() map[string]choice {
 	return map[string]choice{
 		"format":   {[]string{"json", "avro", "protobuf"}, []string{"csv", "tsv", "jsonl", "parquet", "xlsx"}},
 		"envelope": {supported: []string{"debezium", "unwrapped", "none"}},
-		"deletes":  {supported: []string{"apply", "soft", "ignore"}},
 		"on_gap":   {supported: []string{"backfill", "stop"}},
 		"on_error": {supported: []string{"reject", "stop"}},
 		"mode":     {supported: []string{"continuous", "once"}},
@@ -66,14 +71,17 @@ func choices() map[string]choice {
 // optionNames lists what a kind of pipeline takes.
 func (k Kind) optionNames() []string {
 	names := []string{
-		k.Selector, "exclude", "table", "key", "mode", "commit_interval", "on_error", "deletes", "order_by", "bronze", "history",
-		"transform", "backfill_from", "on_gap", "verify_every", "freshness", "size", "group",
+		k.Selector, "exclude", "table", "key", "mode", "commit_interval", "on_error",
+		"backfill_from", "on_gap", "verify_every", "freshness", "size", "group",
 	}
-	return slices.Concat(names, k.Options, table.PropertyNames)
+	return slices.Concat(names, k.Options, landing.OptionNames(), table.PropertyNames)
 }
 
 func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
-	s := &Settings{table: "{table}", CommitInterval: defaultCommitInterval, Properties: map[string]string{}, Own: map[string]string{}}
+	s := &Settings{
+		table: "{table}", CommitInterval: defaultCommitInterval, PollInterval: defaultPollInterval, Lookback: defaultLookback,
+		Properties: map[string]string{},
+	}
 	if r.Kind.Database {
 		s.backfillFrom = r.Def.Connection
 	}
@@ -92,11 +100,13 @@ func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
 	case s.VerifyEvery > 0 && !s.Repairable():
 		return nil, errors.New("verify_every needs backfill_from, the connection of the source database")
 	}
-	return s, nil
+	var err error
+	s.Rules, err = landing.ParseRules(options)
+	return s, err
 }
 
 func (k Kind) refuseOption(name string) error {
-	if slices.Contains([]string{"topics", "tables", "format", "envelope", "start", "cursor"}, name) {
+	if slices.Contains([]string{"topics", "tables", "format", "envelope", "start", "cursor", "poll_interval", "lookback"}, name) {
 		return fmt.Errorf("option %q does not apply to %s", name, k.Name)
 	}
 	return Refuse("option", name, k.optionNames(), []string{
@@ -111,7 +121,6 @@ func (s *Settings) set(name, value string) (err error) {
 		}
 	}
 	switch name {
-	case "topics", "tables", "exclude", "size":
 	case "table":
 		s.table, err = value, checkTemplate(value)
 	case "key":
@@ -128,16 +137,14 @@ func (s *Settings) set(name, value string) (err error) {
 		s.Format = value
 	case "envelope":
 		s.Envelope = value
-	case "deletes":
-		s.Deletes = value
-	case "order_by":
-		s.OrderBy = value
-	case "transform":
-		s.Transform = value
-	case "bronze":
-		s.Bronze, err = value, checkTemplate(value)
-	case "history":
-		s.History, err = value, checkTemplate(value)
+	case "cursor":
+		if s.Cursor = value; value == "" {
+			err = errors.New("it names no column")
+		}
+	case "lookback":
+		s.Lookback, err = table.ParseDuration(value)
+	case "poll_interval":
+		s.PollInterval, err = parsePositiveDuration(value)
 	case "backfill_from":
 		s.backfillFrom, err = value, checkTemplate(value)
 	case "on_gap":
@@ -151,11 +158,9 @@ func (s *Settings) set(name, value string) (err error) {
 			err = errors.New("a group's name is one word")
 		}
 	default:
-		if !slices.Contains(table.PropertyNames, name) {
-			s.Own[name] = value
-			return nil
+		if slices.Contains(table.PropertyNames, name) {
+			s.Properties[name], err = value, table.CheckProperty(name, value)
 		}
-		s.Properties[name], err = value, table.CheckProperty(name, value)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The states of a pipeline or of one of its tables.
@@ -28,7 +29,9 @@ type Status struct {
 	// LastError is what is wrong now, or else the fault behind the last restart.
 	LastError string
 	Note      string
-	Tables    []TableStatus
+	// RetainedBytes is how much of its log the source keeps for the pipeline, or nil if it keeps none or cannot say.
+	RetainedBytes *int64
+	Tables        []TableStatus
 }
 
 // TableStatus describes one stream of a pipeline, whose table may not exist yet.
@@ -36,6 +39,10 @@ type TableStatus struct {
 	Database, Table, Source, State string
 	// Reason says why the table is in its state, or else holds its notes.
 	Reason string
+	// Applied and Committed are the source's times of the newest change that is so, where it tells them.
+	Applied, Committed time.Time
+	// Waiting reports that the source is known to hold changes that are not yet applied.
+	Waiting bool
 }
 
 // Summarise lets the worst of its tables decide a pipeline's state and error. Before the call they

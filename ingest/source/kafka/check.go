@@ -2,9 +2,9 @@ package kafka
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"tarn/ingest/source"
 )
@@ -16,10 +16,13 @@ type inspection struct {
 	leader leader
 	at     position
 	placed bool
+	// compaction is the stream's, or what the broker has now said of it.
+	compaction compaction
 
 	start, end int64
 	epochEnd   int64 // where the epoch of the last record read ends, or -1
 	atTime     int64 // the first offset at the stream's starting time, or -1
+	young      int64 // if asked for, the first offset within a compacted topic's delete retention, or -1
 	err        error
 }
 
@@ -54,7 +57,8 @@ func (r *reader) beginInspections() []*inspection {
 	inspections := make([]*inspection, 0, len(r.unchecked))
 	for l := range r.unchecked {
 		inspections = append(inspections, &inspection{
-			lane: l, key: l.key(), leader: l.leader, at: l.fetched, placed: l.stream.placed, epochEnd: -1, atTime: -1,
+			lane: l, key: l.key(), leader: l.leader, at: l.fetched, placed: l.stream.placed, compaction: l.stream.compaction,
+			epochEnd: -1, atTime: -1,
 		})
 	}
 	slices.SortFunc(inspections, func(a, b *inspection) int { return cmp.Compare(a.key.partition, b.key.partition) })
@@ -97,6 +101,14 @@ func (r *reader) inspect(inspections []*inspection) {
 		}
 		return 0, nil
 	})
+	r.describeCompaction(inspections)
+	now := time.Now()
+	ask(offsets, func(in *inspection) (int64, *int64) {
+		if in.placed && in.at.Offset < in.end && in.compaction.lapsed(now) {
+			return max(now.Add(-in.compaction.retention).UnixMilli(), 0), &in.young
+		}
+		return 0, nil
+	})
 }
 
 // conclude acts on inspections, and returns a fault if any lane must be tried again.
@@ -128,17 +140,12 @@ func (s *stream) admit(inspections []*inspection) {
 		}
 		s.place(inspections)
 	}
-	for _, in := range inspections {
-		if err := in.expiry(); err != nil {
-			s.fail(err)
-			return
-		}
-		if s.lost = in.lostTail(); s.lost != "" {
-			s.fail(errors.New(s.lost))
-			return
-		}
+	if err := s.findGap(inspections); err != nil {
+		s.fail(err)
+		return
 	}
 	for _, in := range inspections {
+		s.noteCompaction(in)
 		l := in.lane
 		l.end = in.end
 		delete(s.reader.unchecked, l)
@@ -166,29 +173,5 @@ func (s *stream) place(inspections []*inspection) {
 		in.end = max(in.end, in.at.Offset)
 		in.lane.applied, in.lane.fetched = in.at, in.at
 	}
-	s.placed = true
-}
-
-func (in *inspection) expiry() error {
-	if in.at.Offset >= in.start {
-		return nil
-	}
-	return fmt.Errorf("gap in topic %s partition %d: offsets %d to %d expired before they were read (the log now starts at %d)",
-		in.key.topic, in.key.partition, in.at.Offset, in.start-1, in.start)
-}
-
-// lostTail describes how the log lacks records that were read from it, if it does.
-func (in *inspection) lostTail() string {
-	var how string
-	switch {
-	case in.at.Offset > in.end:
-		how = fmt.Sprintf("offset %d is past the end of the log, which is %d", in.at.Offset, in.end)
-	case in.epochEnd >= in.start && in.epochEnd < in.at.Offset:
-		how = fmt.Sprintf("offsets %d to %d were replaced after they were read", in.epochEnd, in.at.Offset-1)
-	case in.leader.epoch != noEpoch && in.at.Epoch > in.leader.epoch:
-		how = fmt.Sprintf("offset %d was read in leader epoch %d, and the log is back at epoch %d", in.at.Offset-1, in.at.Epoch, in.leader.epoch)
-	default:
-		return ""
-	}
-	return fmt.Sprintf("gap in topic %s partition %d: the broker lost records: %s", in.key.topic, in.key.partition, how)
+	s.placed, s.compaction.caughtUp = true, time.Now()
 }

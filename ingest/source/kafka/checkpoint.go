@@ -13,6 +13,10 @@ type checkpoint struct {
 	// Note and Lost outlive a restart because the broker could not show them again.
 	Note string `json:"note,omitempty"`
 	Lost string `json:"lost,omitempty"`
+	// Resume is where the partitions that lost their tails can be read from again.
+	Resume map[int32]int64 `json:"resume,omitempty"`
+	// CaughtUp is, for a compacted topic, a time in Unix milliseconds before which no unread record was written.
+	CaughtUp int64 `json:"caught_up,omitempty"`
 }
 
 // position is the next offset to read, and the leader epoch of the record before it, or -1.

@@ -117,6 +117,15 @@ func (b *recordBatch) codec() kgo.CompressionCodecType {
 	return kgo.CompressionCodecType(b.Attributes & codecMask)
 }
 
+// millis returns a record's timestamp, or zero if it has none.
+func (b *recordBatch) millis(record *kmsg.Record) int64 {
+	const logAppendTimeFlag = 1 << 3
+	if b.Attributes&logAppendTimeFlag != 0 {
+		return b.MaxTimestamp
+	}
+	return max(b.FirstTimestamp+record.TimestampDelta64, 0)
+}
+
 // abortedTransactions lists those of a response whose markers have not been passed yet.
 type abortedTransactions []kmsg.FetchResponseTopicPartitionAbortedTransaction
 
@@ -195,7 +204,7 @@ func (c *chunk) unpack(b *recordBatch) error {
 			u.headers = append(u.headers, format.Header{Key: h.Key, Value: h.Value})
 		}
 		u.records = append(u.records, format.Record{
-			Key: record.Key, Value: record.Value, Headers: u.headers[first:], Lane: c.Lane(), Offset: offset,
+			Key: record.Key, Value: record.Value, Headers: u.headers[first:], Lane: c.Lane(), Offset: offset, Millis: b.millis(record),
 		})
 	}
 	return nil

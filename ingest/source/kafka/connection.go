@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"tarn/ingest/format/registry"
 	"tarn/ingest/source"
 )
 
@@ -34,13 +35,14 @@ const (
 // Driver describes connections of type kafka.
 func Driver() source.Driver {
 	return source.Driver{
-		Options:     []string{"brokers", "tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password"},
-		Secrets:     []string{"password", "tls_key"},
-		Unsupported: []string{"registry_url", "registry_user", "registry_password"},
-		Selector:    "topics",
-		Noun:        "topic",
-		Check:       check,
-		Open:        open,
+		Options: []string{
+			"brokers", "tls", "tls_ca", "tls_cert", "tls_key", "sasl", "user", "password",
+			registry.OptionURL, registry.OptionUser, registry.OptionPassword,
+		},
+		Secrets: []string{"password", "tls_key", registry.OptionPassword},
+		Noun:    "topic",
+		Check:   check,
+		Open:    open,
 	}
 }
 
@@ -55,7 +57,7 @@ func check(ctx context.Context, options map[string]string) error {
 	if err := client.Ping(ctx); err != nil {
 		return fmt.Errorf("cannot use Kafka at %s: %w%s", options["brokers"], err, hint(err))
 	}
-	return nil
+	return registry.Check(ctx, options)
 }
 
 // hint explains the faults that a mismatch of protocols shows up as.

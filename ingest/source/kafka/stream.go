@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"tarn/ingest/format"
@@ -25,6 +26,12 @@ type stream struct {
 	trouble  error // of the topic's metadata
 	failure  error // ends the stream
 	lost     string
+
+	// A gap sets one of these: the id of the topic that took the name, or where some lanes can go on.
+	successor topicID
+	resume    map[int32]int64
+
+	compaction compaction
 }
 
 // lane is one partition being read.
@@ -49,6 +56,7 @@ func (s *stream) restore(text []byte) error {
 		return err
 	}
 	s.id, s.note, s.lost, s.placed = stored.TopicID, stored.Note, stored.Lost, true
+	s.resume, s.compaction.caughtUp = stored.Resume, time.UnixMilli(stored.CaughtUp)
 	for _, at := range stored.Partitions {
 		s.addLane(at)
 	}
@@ -73,6 +81,7 @@ func (s *stream) follow(t *topic) {
 	case t.err != nil:
 		s.trouble = fmt.Errorf("topic %s: %w", s.name, t.err)
 	case s.id != topicID{} && t.id != topicID{} && s.id != t.id:
+		s.successor = t.id
 		s.fail(fmt.Errorf("topic %s was deleted and recreated (its id was %s and is %s); %s", s.name, s.id, t.id, s.progress()))
 	case len(t.partitions) > lanesMax:
 		s.fail(fmt.Errorf("topic %s has %d partitions, and the limit is %d", s.name, len(t.partitions), lanesMax))
@@ -87,8 +96,9 @@ func (s *stream) follow(t *topic) {
 		for len(s.lanes) < len(t.partitions) {
 			s.addLane(position{0, noEpoch})
 		}
+		overdue := s.compaction.overdue(s, time.Now())
 		for i, l := range s.lanes {
-			if l.leader != t.partitions[i] || l.fetcher == nil {
+			if l.leader != t.partitions[i] || l.fetcher == nil || overdue {
 				l.leader = t.partitions[i]
 				l.recheck()
 			}
@@ -213,11 +223,21 @@ func (s *stream) Checkpoint() []byte {
 	if !s.placed {
 		return nil
 	}
-	stored := checkpoint{TopicID: s.id, Note: s.note, Lost: s.lost, Partitions: make([]position, len(s.lanes))}
+	return s.checkpoint().encode()
+}
+
+func (s *stream) checkpoint() *checkpoint {
+	stored := &checkpoint{TopicID: s.id, Note: s.note, Lost: s.lost, Partitions: make([]position, len(s.lanes))}
+	if s.lost != "" {
+		stored.Resume = s.resume
+	}
+	if c := s.compaction; c.compacted || !c.known {
+		stored.CaughtUp = max(c.caughtUp.UnixMilli(), 0)
+	}
 	for i, l := range s.lanes {
 		stored.Partitions[i] = l.applied
 	}
-	return stored.encode()
+	return stored
 }
 
 func (s *stream) Reached(end []byte) bool {
@@ -243,16 +263,17 @@ func (s *stream) Before(record format.Record, end []byte) bool {
 func (s *stream) Status() source.Status {
 	s.reader.mu.Lock()
 	defer s.reader.mu.Unlock()
-	status := source.Status{Lanes: len(s.lanes), CaughtUp: s.placed, Trouble: s.trouble, Note: s.note}
+	status := source.Status{Lanes: len(s.lanes), CaughtUp: s.caughtUp(), Trouble: s.trouble, Note: s.note}
 	for _, l := range s.lanes {
-		if l.fetcher == nil || l.applied.Offset < l.end {
-			status.CaughtUp = false
-		}
 		if status.Trouble == nil && l.wanted() { // only a fetch clears it
 			status.Trouble = l.trouble
 		}
 	}
 	return status
+}
+
+func (s *stream) caughtUp() bool {
+	return s.placed && !slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.fetcher == nil || l.applied.Offset < l.end })
 }
 
 func (s *stream) Position(record format.Record) string {
