@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -31,6 +32,8 @@ type Record struct {
 	// Finished is zero while the job runs.
 	Started, Finished time.Time
 	Detail, Error     string
+	// Progress is what the run last reported of how far it had come.
+	Progress string
 }
 
 type history struct {
@@ -55,6 +58,7 @@ func (h *history) begin(record Record) Record {
 func (h *history) end(record Record, keep bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	record.Progress = h.running[record.ID].Progress
 	delete(h.running, record.ID)
 	if keep {
 		h.finished = append(h.finished[max(0, len(h.finished)+1-HistoryRuns):], record)
@@ -67,4 +71,25 @@ func (h *history) records() []Record {
 	records := slices.AppendSeq(slices.Clone(h.finished), maps.Values(h.running))
 	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.ID, b.ID) })
 	return records
+}
+
+type reporterKey struct{}
+
+// Report records how far the job that ctx belongs to has come. Outside a job it does nothing.
+func Report(ctx context.Context, progress string) {
+	if report, ok := ctx.Value(reporterKey{}).(func(string)); ok {
+		report(progress)
+	}
+}
+
+// reporting returns a context through which Report reaches a run's record.
+func (h *history) reporting(ctx context.Context, id int64) context.Context {
+	return context.WithValue(ctx, reporterKey{}, func(progress string) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if record, running := h.running[id]; running {
+			record.Progress = progress
+			h.running[id] = record
+		}
+	})
 }

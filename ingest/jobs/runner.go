@@ -221,7 +221,7 @@ func (r *Runner) finish(e *entry, failed bool) {
 
 func (r *Runner) execute(ctx context.Context, job Job, attempt int, called bool) error {
 	record := r.history.begin(Record{Kind: job.Kind, Target: job.Target, Attempt: attempt, Started: r.config.Now()})
-	detail, err := r.contain(ctx, job)
+	detail, err := r.contain(r.history.reporting(ctx, record.ID), job)
 	record.Finished, record.Detail, record.State = r.config.Now(), detail, Done
 	switch {
 	case err == nil:

@@ -21,7 +21,9 @@ func (a *applier) applyKeyless() error {
 		if op != batch.Truncate && (len(equals) > 0 || a.ledgers.rejects.latest.Len() > 0) {
 			whole = a.rows.AppendNullableKey(whole[:0], columns, row)
 		}
+		yields, err := a.watchKeyless(row)
 		switch {
+		case yields || err != nil:
 		case op == batch.Truncate:
 			if err = a.truncateKeyless(row); err == nil {
 				equals, err = a.findEquals(columns)
