@@ -137,7 +137,8 @@ func (s *Server) start(ctx context.Context) error {
 		return fmt.Errorf("start the SQL engine: %w", err)
 	}
 	s.prepareBackground(lake, budget, state)
-	sqlfuncs.Register(s.engine, sqlfuncs.Services{Lake: lake, Catalog: s.catalog, Pipelines: s.pipelines, Jobs: s.jobs})
+	services := sqlfuncs.Services{Lake: lake, Catalog: s.catalog, Pipelines: s.pipelines, Jobs: s.jobs}
+	sqlfuncs.Register(s.engine, services)
 
 	// Nothing is ingested until both ports are won, and no statement runs until pipelines have started.
 	httpListener, err := s.bind(certificate, state)
@@ -146,6 +147,7 @@ func (s *Server) start(ctx context.Context) error {
 	}
 	s.serveHTTP(httpListener, certificate)
 	s.pipelines.Start(context.WithoutCancel(ctx))
+	services.ResumeRepairs()
 	if err := s.runSetup(ctx); err != nil {
 		return err
 	}
@@ -275,6 +277,9 @@ func (s *Server) stop(ctx context.Context) error {
 		s.announced.Withdraw()
 	}
 	// Together, so that neither a slow query nor a compaction delays the last commits.
+	if s.jobs != nil {
+		s.jobs.Stop() // first, so that a procedure can tell a shutdown from a KILL
+	}
 	var work errgroup.Group
 	if s.mysql != nil {
 		work.Go(s.mysql.Close)

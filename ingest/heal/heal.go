@@ -78,6 +78,12 @@ func New(config Config) *Healer {
 
 // Need is spec.Healer's. A table that does not heal by itself keeps the cause as a note.
 func (h *Healer) Need(ctx context.Context, def catalog.Table, cause string) error {
+	// A cause may recur with every batch. That is news only to a repair that may have begun.
+	if now, _ := h.config.Catalog.TableByID(def.ID); now.Repair.Cause == cause && now.Repair.Resync == 0 {
+		if settings, _ := h.config.Pipelines.Settings(def); settings != nil && !settings.Repairable() {
+			return nil
+		}
+	}
 	h.config.Logger.Warn("table may differ from its source", "table", def.FullName().String(), "cause", cause)
 	return h.update(ctx, def, func(r *catalog.Repair) { r.Serial, r.Cause, r.Held = r.Serial+1, cause, "" })
 }

@@ -48,5 +48,9 @@ func (h *Healer) stateOf(def catalog.Table) (state, reason string) {
 	case r.Resync != 0 || h.Pending(def):
 		return spec.Repairing, r.Cause
 	}
-	return "", def.Repair.Cause + "; RESYNC makes the table whole, and SKIP GAP accepts it as it is"
+	way := "set backfill_from to have the table repaired"
+	if settings, _ := h.config.Pipelines.Settings(def); settings != nil && settings.Repairable() {
+		way = "CALL backfill repairs the table"
+	}
+	return "", fmt.Sprintf("%s; %s; SKIP GAP accepts it as it is", def.Repair.Cause, way)
 }

@@ -21,33 +21,22 @@ func (m *Manager) Sync(ctx context.Context, pipeline string) ([]spec.Synced, err
 		return nil, err
 	}
 	var failures []error
-	for i, s := range synced {
+	var repaired bool
+	for _, s := range synced {
 		def, _ := m.env.Catalog.Table(s.Database, s.Table)
-		if def.Repair.Serial == 0 {
-			continue
-		}
-		if synced[i].Version, err = m.awaitRepair(ctx, def, s.Version); err != nil {
+		settings, _ := m.Settings(def)
+		repaired = repaired || def.Repair.Serial > 0 && settings != nil && settings.Repairable()
+		if err := m.healer.Await(ctx, def); ctx.Err() != nil {
+			return nil, ctx.Err()
+		} else if err != nil {
 			failures = append(failures, fmt.Errorf("table %s: %w", def.FullName(), err))
 		}
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
 	}
-	return synced, spec.JoinFailures(failures)
-}
-
-// awaitRepair returns a version that holds a table's repair, which may have ended since the table was synced.
-func (m *Manager) awaitRepair(ctx context.Context, def catalog.Table, synced int64) (version int64, err error) {
-	if err := m.healer.Await(ctx, def); err != nil {
-		return 0, err
+	if len(failures) > 0 || !repaired {
+		return synced, spec.JoinFailures(failures)
 	}
-	if p := m.find(def.Pipeline); def.Repair.Cause != "" || p != nil && p.routes != nil && isReplica(p.routes) {
-		if _, err := m.sync(ctx, def.Pipeline, def.FullName()); err != nil {
-			return 0, err
-		}
-	}
-	summary, err := m.env.Catalog.Summary(ctx, def)
-	return max(synced, summary.Version), err
+	// A repair may have ended since its table was synced, and is in a later version.
+	return m.sync(ctx, pipeline, catalog.Name{})
 }
 
 func (m *Manager) sync(ctx context.Context, pipeline string, only catalog.Name) (synced []spec.Synced, err error) {

@@ -112,7 +112,13 @@ func (f *feed) streamEnded(cause error) error {
 	case f.def.ID != "" && f.settings.Heals(f.entry()) && !f.keyless():
 		return f.passGap(cause.Error())
 	}
-	return &stopError{gap: true, error: fmt.Errorf("%w; RESYNC makes the table whole again, and SKIP GAP goes on without those records", cause)}
+	way := "set backfill_from to have it repaired, or have Debezium take a new snapshot and RESYNC the table"
+	if f.keyless() {
+		way = "it has no key to be repaired by, so have Debezium take a new snapshot and RESYNC the table"
+	} else if f.settings.Repairable() {
+		way = "RESYNC repairs the table"
+	}
+	return &stopError{gap: true, error: fmt.Errorf("%w; %s; SKIP GAP goes on without those records", cause, way)}
 }
 
 // passGap moves the checkpoint to the records that remain, once the need for a repair, if it has a cause, is safe.

@@ -94,7 +94,8 @@ func newManager(config Config, healing heal.Repairer) *Manager {
 	m := &Manager{
 		jobs: config.Jobs, databases: databases{open: map[string]openDatabase{}},
 		repairer: repair.New(repair.Config{
-			Catalog: config.Catalog, Landing: lake, Store: config.Store, Budget: config.Budget, SpillDir: config.SpillDir, Logger: config.Logger,
+			Catalog: config.Catalog, Landing: lake, Evaluator: config.Evaluator,
+			Store: config.Store, Budget: config.Budget, SpillDir: config.SpillDir, Logger: config.Logger,
 		}),
 		turns:   pool{limit: max(workersMin, 2*runtime.GOMAXPROCS(0))},
 		commits: pool{limit: commitsMax},

@@ -226,6 +226,9 @@ func (f *feed) answerGoals() {
 		default:
 			return false
 		}
+		if f.writer != nil {
+			f.version = f.writer.Table().Committed().Version // a repair commits too
+		}
 		g.outcomes <- outcome{feed: f, hasTable: f.def.ID != "", version: f.version, err: err}
 		return true
 	})

@@ -89,11 +89,14 @@ func (f *feed) attach() error {
 	if writer.Uncommitted() {
 		f.commitWithin(0)
 	}
+	if err := f.needRepair(writer.TakeRepair()); err != nil {
+		return err
+	}
 	readingFrom := f.stored
 	if f.stored = writer.Checkpoint(); f.stream != nil && !bytes.Equal(readingFrom, f.stored) {
 		return errReread
 	}
-	return f.needRepair(writer.TakeRepair())
+	return nil
 }
 
 func (f *feed) attachOnce() error {
