@@ -17,8 +17,6 @@ type Driver struct {
 	// Options names what a connection takes, Secrets those of them that are never
 	// shown, and Unsupported those that are refused by name.
 	Options, Secrets, Unsupported []string
-	// Selector is the pipeline option whose globs choose streams, such as "topics".
-	Selector string
 	// Noun is what messages call a stream, such as "topic".
 	Noun string
 	// Check validates a connection's options and tries it. Its error holds no secret.

@@ -15,9 +15,9 @@ const (
 	secondsPerDay = 86_400
 	eraSuffix     = " BC"
 
-	// What Debezium sends for Postgres's infinities.
-	infiniteDate, minusInfiniteDate           = -2147472692, -2147472691
-	infiniteTimestamp, minusInfiniteTimestamp = 9223372036825200000, -9223372036832400000
+	// What Debezium sends for Postgres's infinities, in days and in milliseconds.
+	infiniteDate, minusInfiniteDate     = 2146033979, -2147472691
+	infiniteMillis, minusInfiniteMillis = 9223372036825200000, -9223372036832400000
 )
 
 // isZeroDate reports whether a date has a month or a day of zero, as MySQL allows.
@@ -110,17 +110,19 @@ func (d *Decoder) timestamp(f *Form, seconds, nanos int64, to *cell.Target) erro
 }
 
 func (d *Decoder) infinity(f *Form, positive bool, to *cell.Target) error {
-	switch {
-	case !d.counts(to) || f.Class == classTimestampTZ:
+	if !d.counts(to) || f.Class == classTimestampTZ {
 		return to.Infinity(positive)
-	case f.Class == classDate && positive:
-		return to.Int(infiniteDate)
-	case f.Class == classDate:
-		return to.Int(minusInfiniteDate)
-	case positive:
-		return to.Int(infiniteTimestamp)
 	}
-	return to.Int(minusInfiniteTimestamp)
+	last, first := int64(math.MaxInt64), int64(math.MinInt64)
+	if f.Class == classDate {
+		last, first = infiniteDate, minusInfiniteDate
+	} else if f.perSecond() == 1e3 {
+		last, first = infiniteMillis, minusInfiniteMillis
+	}
+	if positive {
+		return to.Int(last)
+	}
+	return to.Int(first)
 }
 
 // zonedTime appends a timetz as its time in UTC.
@@ -170,16 +172,19 @@ func (d *Decoder) interval(text []byte, to *cell.Target) error {
 		d.scratch = fmt.Appendf(d.scratch[:0], "P%.0fY%.0fM%.0fDT%.0fH%.0fM", parts[0], parts[1], parts[2], parts[3], parts[4])
 		return to.Text(append(strconv.AppendFloat(d.scratch, parts[5], 'f', -1, 64), 'S'))
 	}
-	return intervalMicros(parts, to)
+	return d.intervalMicros(parts, to)
 }
 
 // intervalMicros counts a month as a twelfth of 365.25 days, as Debezium does.
-func intervalMicros(parts [6]float64, to *cell.Target) error {
+func (d *Decoder) intervalMicros(parts [6]float64, to *cell.Target) error {
 	const maxSeconds = 1<<63/1_000_000 - 60
 	days := (12*parts[0]+parts[1])*(365.25/12) + parts[2]
 	seconds := ((24*days+parts[3])*60 + parts[4]) * 60 // a whole number, and exact
 	if seconds < -maxSeconds || seconds > maxSeconds {
 		return cell.ErrRange
+	}
+	if d.debezium { // which adds up in floating point, and may lose a microsecond
+		return to.Int(int64((seconds + parts[5]) * 1e6))
 	}
 	return to.Int(int64(seconds)*1e6 + int64(math.Round(parts[5]*1e6)))
 }

@@ -25,8 +25,9 @@ type Decoder struct {
 	// required says that the field is NOT NULL, and notNull that the source's column is.
 	required, notNull bool
 	// declared says that a user chose the field's type, and not a mode of Debezium's.
-	declared   bool
-	schemaless bool
+	declared bool
+	// debezium and schemaless are as in Options.
+	debezium, schemaless bool
 	// binary reads Postgres's binary form, where a Reader asks for that.
 	binary func(d *Decoder, value []byte, to *cell.Target) error
 
@@ -133,6 +134,9 @@ func (d *Decoder) float(value float64, size int, to *cell.Target) error {
 		d.scratch = appendJavaFloat(d.scratch[:0], value, size)
 		return to.Number(d.scratch)
 	}
+	if d.schemaless && size == 32 && to.Type.Kind == batch.Float64 && value-value == 0 { // only its digits are sent
+		return to.Number(appendJavaFloat(d.scratch[:0], value, size))
+	}
 	return to.Real(value, size)
 }
 
@@ -143,11 +147,12 @@ func appendJavaFloat(dst []byte, value float64, size int) []byte {
 		format = 'f'
 	}
 	var buffer [32]byte
-	digits, exponent, scientific := bytes.Cut(strconv.AppendFloat(buffer[:0], value, format, -1, size), []byte("E"))
-	if dst = append(dst, digits...); bytes.IndexByte(digits, '.') < 0 {
-		dst = append(dst, ".0"...)
+	text := strconv.AppendFloat(buffer[:0], value, format, -1, size)
+	if bytes.IndexByte(text, '.') < 0 {
+		text = strconv.AppendFloat(buffer[:0], value, format, 1, size)
 	}
-	if scientific {
+	digits, exponent, scientific := bytes.Cut(text, []byte("E"))
+	if dst = append(dst, digits...); scientific {
 		power, _ := strconv.Atoi(string(exponent)) // AppendFloat wrote it
 		dst = strconv.AppendInt(append(dst, 'E'), int64(power), 10)
 	}

@@ -36,9 +36,9 @@ func (r *Reader) ReadKeys(ctx context.Context, keys *batch.Batch, deliver func(*
 	for row := range keys.Len() {
 		spellings := []string{""}
 		for i, at := range keys.Schema.Key {
-			texts, err := r.sourceTexts(terms[i].column, &keys.Columns[at], row)
-			if err != nil {
-				return err
+			texts, known := r.sourceTexts(terms[i].column, &keys.Columns[at], row)
+			if !known {
+				return r.scanForKeys(ctx, keys, deliver)
 			}
 			var longer []string
 			for _, start := range spellings {
@@ -63,30 +63,50 @@ func (r *Reader) ReadKeys(ctx context.Context, keys *batch.Batch, deliver func(*
 	return r.readEach(ctx, conditions, deliver)
 }
 
+// scanForKeys reads the whole table, for keys that cannot be put to the source.
+func (r *Reader) scanForKeys(ctx context.Context, keys *batch.Batch, deliver func(*Rows) error) error {
+	wanted := map[string]bool{}
+	for row := range keys.Len() {
+		wanted[string(keys.AppendKey(nil, keys.Schema.Key, row))] = true
+	}
+	return r.readEach(ctx, []string{"true"}, func(all *Rows) error {
+		found := Rows{Batch: batch.New(r.into), Failures: slices.DeleteFunc(all.Failures, func(f Failure) bool { return !wanted[string(f.Key)] })}
+		var rows []uint32
+		for row := range all.Batch.Len() {
+			if wanted[string(all.Batch.AppendKey(nil, r.into.Key, row))] {
+				rows = append(rows, uint32(row))
+			}
+		}
+		found.Batch.AppendRows(all.Batch, rows)
+		return deliver(&found)
+	})
+}
+
 // sourceTexts returns the text of each value of the source that is stored as the given cell. There may be none.
-func (r *Reader) sourceTexts(source *Column, column *batch.Column, row int) ([][]byte, error) {
+// They are not known where storing loses something, as it does of an interval.
+func (r *Reader) sourceTexts(source *Column, column *batch.Column, row int) (texts [][]byte, known bool) {
 	class, kind := source.Form.Class, column.Type.Kind
 	encoded := r.options.Schemaless && class == classDecimal
 	switch {
 	case column.States[row] != batch.Present:
-		return nil, nil
+		return nil, true
 	case class.isTemporal() && (isTemporal(kind) || kind.IsInteger()):
-		return r.timeTexts(source, column, row), nil
+		return r.timeTexts(source, column, row), true
 	case class.isNumber() && kind.IsFloat():
-		return [][]byte{strconv.AppendFloat(nil, column.Float(row), 'g', -1, 64)}, nil
+		return [][]byte{strconv.AppendFloat(nil, column.Float(row), 'g', -1, 64)}, true
 	case (class.isNumber() || class == classMoney) && kind >= batch.Bool && kind <= batch.Decimal:
-		return [][]byte{decimalText(column, row)}, nil
+		return [][]byte{decimalText(column, row)}, true
 	case class == classBytes && kind == batch.Binary:
-		return [][]byte{appendHex(nil, column.Bytes(row))}, nil
+		return [][]byte{appendHex(nil, column.Bytes(row))}, true
 	case kind.IsText() && !encoded && (class.isText() || class.isNumber() || class == classUUID || class == classBits || class == classJSON):
 		text := column.Bytes(row)
 		if class == classUUID && uuid.Validate(string(text)) != nil || class.isNumber() && !cell.IsNumber(text) ||
 			r.db.Kind() == Postgres && bytes.IndexByte(text, 0) >= 0 {
-			return nil, nil
+			return nil, true
 		}
-		return [][]byte{text}, nil
+		return [][]byte{text}, true
 	}
-	return nil, fmt.Errorf("rows cannot be looked up by column %s, as its %s values are stored as %s", source.Name, source.SourceType, column.Type)
+	return nil, false
 }
 
 func decimalText(column *batch.Column, row int) []byte {

@@ -17,6 +17,8 @@ type Options struct {
 	Where string
 	// Snapshot is the name of a snapshot that a Postgres session has exported.
 	Snapshot string
+	// Debezium says that the table is fed by Debezium, so that intervals are rounded as it does.
+	Debezium bool
 	// Schemaless says that the table is fed by Debezium JSON without schemas. Columns of
 	// text and JSON then hold dates, decimals and bytes as Debezium sends them.
 	Schemaless bool

@@ -40,7 +40,7 @@ func (r *Reader) newSink(deliver func(*Rows) error) *sink {
 // decoder returns a decoder for the reader's i-th column.
 func (r *Reader) decoder(i int) *Decoder {
 	decoder := r.columns[i].Decoder(r.into.Fields[r.fields[i]])
-	decoder.schemaless = r.options.Schemaless
+	decoder.debezium, decoder.schemaless = r.options.Debezium || r.options.Schemaless, r.options.Schemaless
 	decoder.required = decoder.required || i < len(r.into.Key)
 	return decoder
 }

@@ -56,7 +56,7 @@ func (d *decoder) Decode(records []format.Record, schema *batch.Schema) *format.
 		if out.Consumed++; len(record.Value) == 0 {
 			continue
 		}
-		if key, err := d.row(record.Value); err != nil {
+		if key, err := d.row(record); err != nil {
 			out.Failures = append(out.Failures, format.Failure{Record: at, Cause: err.Error(), Key: key})
 			d.rows.Truncate(len(out.Origins))
 			continue
@@ -84,9 +84,9 @@ func (d *decoder) prepare(described *layout, schema *batch.Schema) {
 	}
 }
 
-// row appends a value. With an error it returns the row's encoded key, if that was read.
-func (d *decoder) row(value []byte) (key []byte, err error) {
-	s, schema, row := jsonscan.Over(value), d.rows.Schema, d.rows.Len()
+// row appends a record's row. With an error it returns the row's encoded key, if that was read.
+func (d *decoder) row(record format.Record) (key []byte, err error) {
+	s, schema, row := jsonscan.Over(record.Value), d.rows.Schema, d.rows.Len()
 	for i, at := range d.fields {
 		s.Member(i)
 		text := []byte("NULL")
@@ -107,9 +107,12 @@ func (d *decoder) row(value []byte) (key []byte, err error) {
 		}
 		return key, errors.New(sourcedb.Misfit(schema.Fields[at], string(text), err))
 	}
-	// A column that the source has dropped keeps its data.
 	for _, at := range d.absent {
-		d.rows.Columns[at].AppendUnchanged()
+		if len(record.Headers) > 0 && record.Headers[0].Key == sentBefore {
+			d.rows.Columns[at].AppendUnchanged()
+		} else {
+			d.rows.Columns[at].AppendNull()
+		}
 	}
 	return nil, nil
 }

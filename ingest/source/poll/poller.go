@@ -44,7 +44,7 @@ func (p *poller) poll(ctx context.Context) error {
 		return err
 	}
 	for len(p.state.Copy) > 0 {
-		err := p.cursor.ReadBelow(ctx, p.state.Copy[0], p.state.Floor, func(cells [][]byte) error { return p.add(ctx, cells) })
+		err := p.cursor.ReadBelow(ctx, p.state.Copy[0], p.state.Floor, func(cells [][]byte) error { return p.add(ctx, cells, p.state.Again) })
 		if err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (p *poller) describe(ctx context.Context) error {
 	reshaped := !maps.Equal(next.Columns, p.state.Columns)
 	recopy = recopy || reshaped && lacksAny(next.Columns, p.state.Columns) && lacksAny(p.state.Columns, next.Columns)
 	if next.OID != p.state.OID || next.Cursor != p.state.Cursor || next.Columns[next.Cursor] != p.state.Columns[next.Cursor] {
-		next.Floor, next.Copy, next.Digest, p.marks, recopy = "", nil, 0, nil, true
+		next.Floor, next.Copy, next.Digest, p.marks, p.window, recopy = "", nil, 0, nil, window{}, true
 	}
 	if recopy {
 		if err := p.planCopy(ctx, table, &next); err != nil {
@@ -146,6 +146,7 @@ func (p *poller) planCopy(ctx context.Context, table *sourcedb.Table, next *chec
 	if err != nil {
 		return err
 	}
+	next.Again = next.Floor != "" && (next.Again || len(next.Copy) == 0) && slices.Equal(next.Key, p.state.Key)
 	if next.Floor == "" && len(ranges) > 1 {
 		if next.Floor, err = p.awaitFloor(ctx); err != nil {
 			return err
@@ -178,31 +179,31 @@ func (p *poller) awaitFloor(ctx context.Context) (floor string, err error) {
 
 // readWindow sends the rows at or above the floor that have not been sent as they are.
 func (p *poller) readWindow(ctx context.Context) error {
-	read := func(unsent func(cells [][]byte) error) (window, error) {
+	read := func(send bool) (window, error) {
 		now := newWindow()
 		err := p.cursor.ReadRest(ctx, p.state.Floor, func(cells [][]byte) error {
 			key, row := p.layout.hash(cells)
-			if now.add(key, row); p.window.has(key, row) || unsent == nil {
+			now.add(key, row)
+			sent, known := p.window.rows[key]
+			if !send || known && sent == row {
 				p.repeated++
 				return nil
 			}
-			return unsent(cells)
+			p.state.Digest = 0
+			return p.add(ctx, cells, known)
 		})
 		return now, err
 	}
 	if !p.window.complete && p.state.Digest != 0 {
 		// Not every row is remembered, as after a restart, but the digest tells if any has changed.
-		if now, err := read(nil); err != nil || now.digest == p.state.Digest {
+		if now, err := read(false); err != nil || now.digest == p.state.Digest {
 			if err == nil {
 				p.window = now
 			}
 			return err
 		}
 	}
-	now, err := read(func(cells [][]byte) error {
-		p.state.Digest = 0
-		return p.add(ctx, cells)
-	})
+	now, err := read(true)
 	if err != nil {
 		p.window = window{} // some rows that were sent are newer than it says
 		return err
@@ -211,10 +212,14 @@ func (p *poller) readWindow(ctx context.Context) error {
 	return nil
 }
 
-func (p *poller) add(ctx context.Context, cells [][]byte) error {
+func (p *poller) add(ctx context.Context, cells [][]byte, again bool) error {
 	start := len(p.data)
 	p.data = p.layout.appendRow(p.data, cells)
-	p.records = append(p.records, format.Record{Key: p.layout.encoded, Value: p.data[start:len(p.data):len(p.data)]})
+	record := format.Record{Key: p.layout.encoded, Value: p.data[start:len(p.data):len(p.data)]}
+	if again {
+		record.Headers = []format.Header{{Key: sentBefore}}
+	}
+	p.records = append(p.records, record)
 	if p.fresh++; len(p.records) < chunkRecords && len(p.data) < chunkBytes {
 		return nil
 	}

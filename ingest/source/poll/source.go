@@ -23,11 +23,10 @@ import (
 // Driver returns the driver of connections of type sourcedb.Postgres or sourcedb.MySQL.
 func Driver(kind string) source.Driver {
 	return source.Driver{
-		Options:  sourcedb.OptionNames(),
-		Secrets:  []string{"url"},
-		Selector: "tables",
-		Noun:     "table",
-		Check:    func(ctx context.Context, options map[string]string) error { return sourcedb.Check(ctx, kind, options) },
+		Options: sourcedb.OptionNames(),
+		Secrets: []string{"url"},
+		Noun:    "table",
+		Check:   func(ctx context.Context, options map[string]string) error { return sourcedb.Check(ctx, kind, options) },
 		Open: func(options map[string]string, budget *memory.Budget) (source.Source, error) {
 			db, err := sourcedb.Open(kind, options)
 			if err != nil {

@@ -27,11 +27,6 @@ func (w *window) add(key, row uint64) {
 	}
 }
 
-func (w *window) has(key, row uint64) bool {
-	sent, found := w.rows[key]
-	return found && sent == row
-}
-
 // maxMarks bounds the marks that wait for one long transaction. Skipping some only holds the floor lower.
 const maxMarks = 64
 
