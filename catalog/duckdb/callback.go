@@ -50,14 +50,18 @@ type scalarBody func(input mapping.DataChunk, output mapping.Vector) error
 func registerScalar(connection mapping.Connection, name string, args []batch.Type, result batch.Type, body scalarBody) error {
 	function := mapping.CreateScalarFunction()
 	defer mapping.DestroyScalarFunction(&function)
-	mapping.ScalarFunctionSetName(function, name)
 	for _, arg := range args {
 		withLogicalType(arg, func(t mapping.LogicalType) { mapping.ScalarFunctionAddParameter(function, t) })
 	}
-	withLogicalType(result, func(t mapping.LogicalType) { mapping.ScalarFunctionSetReturnType(function, t) })
 	mapping.ScalarFunctionSetSpecialHandling(function) // bodies see NULL arguments
 	mapping.ScalarFunctionSetExtraInfo(function, lend(body), C.tarnFree)
 	mapping.ScalarFunctionSetFunction(function, C.tarnScalar)
+	return addScalar(connection, function, name, result)
+}
+
+func addScalar(connection mapping.Connection, function mapping.ScalarFunction, name string, result batch.Type) error {
+	mapping.ScalarFunctionSetName(function, name)
+	withLogicalType(result, func(t mapping.LogicalType) { mapping.ScalarFunctionSetReturnType(function, t) })
 	if mapping.RegisterScalarFunction(connection, function) == mapping.StateError {
 		return fmt.Errorf("cannot register function %s", name)
 	}

@@ -3,6 +3,7 @@
 package duckdb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,10 +28,13 @@ var ErrClosed = errors.New("the query engine is shut down")
 type Config struct {
 	// Files is where data files come from. DuckDB can read nothing outside its root.
 	Files *blob.Files
-	// MemoryBytes bounds all queries together, and the cached Parquet metadata.
+	// MemoryBytes bounds all queries together, and the cached Parquet metadata. The rows that
+	// operators are working on may take half as much again.
 	MemoryBytes int64
 	// SpillDir is the folder under which work that exceeds MemoryBytes goes to disk. No other DB may use it.
 	SpillDir string
+	// SpillBytes bounds that work. Zero means half of the free space, since ingest needs the same disk.
+	SpillBytes uint64
 	// Setup holds statements to run before the configuration is locked.
 	Setup     []string
 	Functions []Function
@@ -42,6 +46,9 @@ type DB struct {
 	spillDir string
 	database mapping.Database
 	lanes    lanes
+	reserved reservedNames
+	// removeCeiling is nil until the instance has started.
+	removeCeiling func()
 
 	mu     sync.Mutex
 	idle   []mapping.Connection
@@ -73,11 +80,15 @@ func (db *DB) start(config Config) error {
 		"allow_persistent_secrets":     "false",
 		// With no tables of its own, the instance has nothing that one query's internal error could corrupt.
 		"disable_database_invalidation": "true",
-		"memory_limit":                  fmt.Sprintf("%dB", config.MemoryBytes),
-		"temp_directory":                db.spillDir,
-		// Ingest needs the same disk.
-		"max_temp_directory_size": fmt.Sprintf("%dB", disk.Bavail*uint64(disk.Bsize)/2),
+		// Without them, freed memory goes back to the system only when the thread that had it next allocates.
+		"allocator_background_threads": "true",
+		"memory_limit":                 fmt.Sprintf("%dB", config.MemoryBytes),
+		"temp_directory":               db.spillDir,
 	}); err != nil {
+		return err
+	}
+	var err error
+	if db.removeCeiling, err = addCeiling(db.database, config.MemoryBytes+workingBytes(config.MemoryBytes)); err != nil {
 		return err
 	}
 	connection, err := db.acquire()
@@ -89,13 +100,16 @@ func (db *DB) start(config Config) error {
 	if err := errors.Join(registerLiveFilter(connection), registerRows(connection)); err != nil {
 		return err
 	}
+	parsing := newParsingRoom(workingBytes(config.MemoryBytes))
 	for _, function := range config.Functions {
-		if err := function.register(connection, int(min(max(config.MemoryBytes/2, 128<<20), 1<<30))); err != nil {
+		if err := function.register(connection, parsing); err != nil {
 			return err
 		}
 	}
 	root := strings.TrimSuffix(config.Files.Root(), "/") + "/"
 	for _, statement := range slices.Concat(config.Setup, []string{
+		// As an option of the opening, DuckDB reports this limit but does not keep it.
+		fmt.Sprintf("SET GLOBAL max_temp_directory_size = '%dB'", cmp.Or(config.SpillBytes, disk.Bavail*uint64(disk.Bsize)/2)),
 		"SET GLOBAL parquet_metadata_cache = true",
 		"SET GLOBAL disable_parquet_prefetching = true",             // files are local, and a lookup needs few of their columns
 		"SET GLOBAL validate_external_file_cache = 'NO_VALIDATION'", // data files never change
@@ -179,6 +193,10 @@ func (db *DB) Close() error {
 	}
 	db.idle = nil
 	mapping.Close(&db.database)
+	if db.removeCeiling != nil {
+		db.removeCeiling()
+		db.removeCeiling = nil
+	}
 	return os.RemoveAll(db.spillDir)
 }
 

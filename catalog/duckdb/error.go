@@ -28,21 +28,20 @@ func (e *Error) Error() string { return e.Message }
 // newError keeps the cause. DuckDB's name for its kind precedes it, and generated SQL or advice on locked settings follows.
 func newError(message string) *Error {
 	cause, _, _ := strings.Cut(message, "\n\n")
-	if _, rest, found := strings.Cut(cause, " Error: "); found {
+	kind, rest, found := strings.Cut(cause, " Error: ")
+	if found {
 		cause = rest
 	}
-	return &Error{Message: cause}
+	class := map[string]Class{"Out of Range": OutOfRange, "Conversion": Conversion, "Out of Memory": OutOfMemory}[kind]
+	switch {
+	case strings.HasPrefix(cause, tooLarge): // from a callback, which cannot give a kind
+		class = OutOfMemory
+	case class == OutOfMemory && (cause == "Allocation failure" || strings.HasSuffix(cause, "(bad allocation)")):
+		cause = tooLarge
+	case class == OutOfMemory && strings.HasPrefix(cause, "failed to offload"):
+		cause = "the query needs more than its share of the disk that holds the state folder"
+	}
+	return &Error{Class: class, Message: cause}
 }
 
-func resultError(result *mapping.Result) *Error {
-	err := newError(mapping.ResultError(result))
-	switch mapping.ResultErrorType(result) {
-	case mapping.ErrorTypeOutOfRange:
-		err.Class = OutOfRange
-	case mapping.ErrorTypeConversion:
-		err.Class = Conversion
-	case mapping.ErrorTypeOutOfMemory:
-		err.Class = OutOfMemory
-	}
-	return err
-}
+func resultError(result *mapping.Result) *Error { return newError(mapping.ResultError(result)) }

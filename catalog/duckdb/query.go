@@ -16,6 +16,10 @@ import (
 // DuckDB forgets an interrupt that arrives between two of its calls, so it is repeated.
 const interruptInterval = 10 * time.Millisecond
 
+// lateZero is a parameter that every source of rows takes. DuckDB binds a statement when it is prepared and
+// again when it runs, and gives up the first time at a source that has a parameter.
+const lateZero = "$1"
+
 // Query is one statement: first its relations (Scan, Rows), then Start, then its rows.
 // It is for one goroutine, and must be closed.
 type Query struct {
@@ -75,9 +79,11 @@ func (q *Query) Start(statement string) error {
 		mapping.DestroyDataChunk(&q.chunk)
 		mapping.DestroyResult(q.result)
 	})
-	//nolint:staticcheck // The call that replaces it holds the whole result in memory.
-	if bindings.ExecutePreparedStreaming(prepared, q.result) == mapping.StateError {
-		return q.failure(resultError(q.result))
+	if mapping.NParams(prepared) > 0 && mapping.BindInt64(prepared, 1, 0) == mapping.StateError {
+		return newError(mapping.PrepareError(prepared))
+	}
+	if err := runUntilRows(prepared, q.result); err != nil {
+		return q.failure(err)
 	}
 	return q.describe()
 }
@@ -129,7 +135,11 @@ func (q *Query) Next() (*batch.Batch, error) {
 			return nil, err
 		}
 	}
-	q.taken = readChunk(q.chunk, q.taken, q.readers, q.rows.Columns)
+	end, err := readChunk(q.chunk, q.taken, q.readers, q.rows.Columns)
+	if err != nil {
+		return nil, err
+	}
+	q.taken = end
 	return q.rows, nil
 }
 

@@ -86,7 +86,7 @@ func (q *Query) rowRelation(set *rowSet) string {
 }
 
 func (q *Query) rowSource(set *rowSet) string {
-	return fmt.Sprintf("%s(%d)", rowsFunction, q.handle(set))
+	return fmt.Sprintf("%s(%d + %s)", rowsFunction, q.handle(set), lateZero)
 }
 
 // bind declares the scan's columns after a blank one, which DuckDB reads if it only counts rows.
@@ -158,8 +158,7 @@ func (c *rowCursor) next(chunk mapping.DataChunk) error {
 	for {
 		for ; len(c.segments) > 0; c.segments = c.segments[1:] {
 			if selected := c.segments[0].take(c.bounds, c.selected); len(selected) > 0 {
-				c.write(chunk, &c.segments[0], selected)
-				return nil
+				return c.write(chunk, &c.segments[0], selected)
 			}
 		}
 		if c.more == nil {
@@ -177,9 +176,11 @@ func (c *rowCursor) next(chunk mapping.DataChunk) error {
 	}
 }
 
-func (c *rowCursor) write(chunk mapping.DataChunk, from *segment, selected []uint32) {
+func (c *rowCursor) write(chunk mapping.DataChunk, from *segment, selected []uint32) error {
 	for i := range c.outputs {
-		c.outputs[i].write(chunk, from.rows, selected)
+		if err := c.outputs[i].write(chunk, from.rows, selected); err != nil {
+			return err
+		}
 	}
 	for _, vector := range c.addresses {
 		addresses := cells[int64](mapping.DataChunkGetVector(chunk, vector), len(selected))
@@ -188,14 +189,15 @@ func (c *rowCursor) write(chunk mapping.DataChunk, from *segment, selected []uin
 		}
 	}
 	mapping.DataChunkSetSize(chunk, mapping.IdxT(len(selected)))
+	return nil
 }
 
-func (o *output) write(chunk mapping.DataChunk, rows *batch.Batch, selected []uint32) {
+func (o *output) write(chunk mapping.DataChunk, rows *batch.Batch, selected []uint32) error {
 	o.buffer.Truncate(0)
 	if first, last := int(selected[0]), int(selected[len(selected)-1]); last-first+1 == len(selected) {
 		o.buffer.AppendRange(&rows.Columns[o.field], first, last+1)
 	} else {
 		o.buffer.AppendRows(&rows.Columns[o.field], selected)
 	}
-	writeVector(mapping.DataChunkGetVector(chunk, o.vector), &o.buffer)
+	return writeVector(mapping.DataChunkGetVector(chunk, o.vector), 0, &o.buffer)
 }

@@ -77,7 +77,11 @@ func (q *Query) Scan(snapshot *table.Snapshot, scan Scan) (string, error) {
 
 	var sources []string
 	if len(files) > 0 {
-		sources = append(sources, q.parquetSource(snapshot.Schema, scan, files))
+		source, err := q.parquetSource(snapshot.Schema, scan, files)
+		if err != nil {
+			return "", err
+		}
+		sources = append(sources, source)
 	}
 	if len(tail.segments) > 0 || len(sources) == 0 {
 		sources = append(sources, q.rowSource(tail))

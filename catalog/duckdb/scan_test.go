@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"tarn/catalog/duckdb"
 	"tarn/catalog/duckdb/laketest"
 	"tarn/storage/batch"
+	"tarn/storage/table"
 )
 
 func TestAColumnOfAnyNameIsNullInOlderFiles(t *testing.T) {
@@ -82,4 +84,40 @@ func TestAStreamEndsOrFails(t *testing.T) {
 	require.Equal(t, [][]string{{"7"}}, rows)
 	_, err = sum(errors.New("the file is gone"))
 	require.ErrorContains(t, err, "the file is gone")
+}
+
+func TestADroppedColumnOfAnyNameStaysHidden(t *testing.T) {
+	lake := laketest.InMemory(t)
+	db := open(t, lake)
+	for i, name := range []string{"plain", "file_index", "FILE_ROW_NUMBER", "files", "r0c0", "r0c1", "tarn_address"} {
+		items := lake.Create(fmt.Sprint("t", i), laketest.Field("id", batch.Int64), laketest.Field(name, batch.Int64))
+		items.Upsert(row{1, 50}, row{2, 60}).Commit().Upsert(row{3, 70}).Commit().Delete(1)
+		hold, err := items.Hold(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, hold.Alter(t.Context(), []table.AlteredField{{Field: items.Schema().Fields[0]}, {Field: laketest.Field(name, batch.String)}}, nil))
+		hold.Release()
+		items = lake.Table(fmt.Sprint("t", i))
+		require.Equal(t, [][]string{{"2", "NULL"}, {"3", "NULL"}}, read(t, db, items.Live(), "FROM %s ORDER BY 1"), name)
+		items.Upsert(row{7, "new"}).Commit()
+		require.Equal(t, [][]string{{"2", "NULL"}, {"3", "NULL"}, {"7", "new"}}, read(t, db, items.Live(), "FROM %s ORDER BY 1"), name)
+		if name == "plain" {
+			require.Regexp(t, `(?i)max\W+7`, read(t, db, items.Live(), "SELECT stats(id)::VARCHAR FROM %s LIMIT 1")[0][0], "the planner sees statistics")
+		}
+	}
+}
+
+func TestConditionsDoNotFailOnDeletedRows(t *testing.T) {
+	lake, word := laketest.InMemory(t), batch.Of(batch.Int64)
+	db := open(t, lake, duckdb.Function{Name: "checked", Args: []batch.Type{word}, Result: word,
+		Eval: func(args []batch.Column, out *batch.Column) error {
+			if slices.Max(args[0].Words) > 100 {
+				return errors.New("saw the deleted row")
+			}
+			out.AppendRange(&args[0], 0, args[0].Len())
+			return nil
+		}})
+	items := lake.Create("items", laketest.Field("id", batch.Int64)).Upsert(row{1}, row{2}, row{3}, row{1 << 62}).Commit().Delete(1 << 62)
+	for _, condition := range []string{"checked(id) = 2", "id * id = 4", "id::TINYINT::VARCHAR = '2'", "checked(id) = 2 AND id > 1"} {
+		require.Equal(t, [][]string{{"2"}}, read(t, db, items.Live(), "FROM %s WHERE "+condition), condition)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"unsafe"
 
-	bindings "github.com/duckdb/duckdb-go-bindings"
 	"github.com/duckdb/duckdb-go/v2/mapping"
 
 	"tarn/storage/batch"
@@ -183,35 +182,57 @@ func appendHuge(out *batch.Column, cell *hugeCell) { out.AppendInt128(cell.high,
 
 func appendString(out *batch.Column, cell *stringCell) { out.AppendBytes(cell.bytes()) }
 
-// sliceBytes is how much text is copied out of a chunk at a time. A join can
-// repeat one long value in every row, which costs DuckDB nothing.
-const sliceBytes = 8 << 20
+const (
+	// sliceBytes is how much text is copied out of a chunk at a time. A join can
+	// repeat one long value in every row, which costs DuckDB nothing.
+	sliceBytes = 4 << 20
+	// rowBytesMax is the most text in one row of a result, or in one call's arguments: twice the longest computed value.
+	rowBytesMax = 128 << 20
+)
 
 // readChunk replaces the columns' cells with a chunk's rows from start on, or some of them, and returns where it stopped.
-func readChunk(chunk mapping.DataChunk, start int, readers []vectorReader, columns []batch.Column) (end int) {
-	end = int(mapping.DataChunkGetSize(chunk))
-	for i := range columns {
-		if kind := columns[i].Type.Kind; kind.IsText() || kind == batch.Binary {
-			end = sliceEnd(mapping.DataChunkGetVector(chunk, mapping.IdxT(i)), start, end)
-		}
+func readChunk(chunk mapping.DataChunk, start int, readers []vectorReader, columns []batch.Column) (end int, err error) {
+	if end, err = sliceEnd(chunk, start, columns); err != nil {
+		return 0, err
 	}
 	for i, read := range readers {
 		columns[i].Truncate(0)
 		read(mapping.DataChunkGetVector(chunk, mapping.IdxT(i)), start, end, &columns[i])
 	}
-	return end
+	return end, nil
 }
 
-func sliceEnd(vector mapping.Vector, start, end int) int {
-	values, valid, size := cells[stringCell](vector, end), validity(vector, end), 0
-	for i := start; i < end; i++ {
-		if valid == nil || isSet(valid, i) {
-			if size += int(values[i].length); size > sliceBytes {
-				return i + 1
+func sliceEnd(chunk mapping.DataChunk, start int, columns []batch.Column) (int, error) {
+	end := int(mapping.DataChunkGetSize(chunk))
+	if !slices.ContainsFunc(columns, func(c batch.Column) bool { return holdsBytes(&c) }) {
+		return end, nil
+	}
+	var sizes [vectorRows]int
+	for i := range columns {
+		if !holdsBytes(&columns[i]) {
+			continue
+		}
+		vector := mapping.DataChunkGetVector(chunk, mapping.IdxT(i))
+		values, valid := cells[stringCell](vector, end), validity(vector, end)
+		for row := start; row < end; row++ {
+			if valid == nil || isSet(valid, row) {
+				sizes[row] += int(values[row].length)
 			}
 		}
 	}
-	return end
+	for row, total := start, 0; row < end; row++ {
+		if sizes[row] > rowBytesMax {
+			return 0, fmt.Errorf("a row, or the arguments of a function, cannot hold more than %d MiB", rowBytesMax>>20)
+		}
+		if total += sizes[row]; total > sliceBytes {
+			return row + 1, nil
+		}
+	}
+	return end, nil
+}
+
+func holdsBytes(column *batch.Column) bool {
+	return column.Type.Kind.IsText() || column.Type.Kind == batch.Binary
 }
 
 func readWords[T integer](vector mapping.Vector, start, end int, out *batch.Column) {
@@ -240,75 +261,6 @@ func eachCell[T any](add func(out *batch.Column, cell *T)) vectorReader {
 			} else {
 				out.AppendNull()
 			}
-		}
-	}
-}
-
-// writeVector copies a whole column, of at most vectorRows cells, into a vector of its natural type.
-func writeVector(vector mapping.Vector, column *batch.Column) {
-	count, kind := column.Len(), column.Type.Kind
-	switch isDecimal := kind == batch.Decimal; {
-	case count == 0:
-	case kind == batch.Bool, kind == batch.Int8:
-		writeWords[int8](vector, column.Words)
-	case kind == batch.Int16, isDecimal && decimalBytes(column.Type) == 2:
-		writeWords[int16](vector, column.Words)
-	case kind == batch.Int32, kind == batch.Date, isDecimal && decimalBytes(column.Type) == 4:
-		writeWords[int32](vector, column.Words)
-	case kind == batch.Float32:
-		values := cells[float32](vector, count)
-		for i := range values {
-			values[i] = float32(column.Float(i))
-		}
-	case column.Type.InWords():
-		copy(cells[int64](vector, count), column.Words)
-	case isDecimal:
-		values := cells[hugeCell](vector, count)
-		for i, state := range column.States {
-			if state == batch.Present {
-				values[i].high, values[i].low = column.Int128(i)
-			}
-		}
-	default:
-		writeStrings(vector, column)
-	}
-	writeNulls(vector, column.States)
-}
-
-func writeWords[T integer](vector mapping.Vector, words []int64) {
-	values := cells[T](vector, len(words))
-	for i, word := range words {
-		values[i] = T(word)
-	}
-}
-
-// writeStrings hands DuckDB all the bytes as one string and points each cell into that copy,
-// which takes one call into C for the vector instead of one for each cell.
-func writeStrings(vector mapping.Vector, column *batch.Column) {
-	bindings.UnsafeVectorAssignStringElementLen(vector, 0, column.Data)
-	values := cells[stringCell](vector, column.Len())
-	base, start := values[0].address, uint32(0)
-	for i, end := range column.Ends {
-		cell := stringCell{length: end - start}
-		if cell.length <= inlineBytes {
-			copy(cell.inline()[:], column.Data[start:end])
-		} else {
-			cell.prefix, cell.address = [4]byte(column.Data[start:]), base+uintptr(start)
-		}
-		values[i], start = cell, end
-	}
-}
-
-func writeNulls(vector mapping.Vector, states []batch.State) {
-	first := slices.Index(states, batch.Null)
-	if first < 0 {
-		return
-	}
-	mapping.VectorEnsureValidityWritable(vector)
-	valid := validity(vector, len(states))
-	for i := first; i < len(states); i++ {
-		if states[i] == batch.Null {
-			valid[i>>6] &^= 1 << (i & 63)
 		}
 	}
 }

@@ -96,7 +96,7 @@ func New(config Config) (*Engine, error) {
 	}
 	var functions []duckdb.Function
 	for _, f := range plan.GoFunctions() {
-		functions = append(functions, duckdb.Function{Name: f.Name, Args: f.Args, Result: f.Result, Eval: f.Eval})
+		functions = append(functions, duckdb.Function{Name: f.Name, Args: f.Args, Result: f.Result, Parses: f.Parses(), Eval: f.Eval})
 	}
 	e.duck, err = duckdb.Open(duckdb.Config{
 		Files: config.Files, MemoryBytes: config.MemoryBytes, SpillDir: config.SpillDir,

@@ -57,6 +57,9 @@ func (t *describingTable) read(r *statement, scan *plan.Scan) (*batch.Batch, err
 type informationSchema struct{ sql.Database }
 
 func (i informationSchema) GetTableInsensitive(ctx *sql.Context, name string) (sql.Table, bool, error) {
+	if own := scopeOf(ctx).own[name]; own != nil {
+		return own, true, nil
+	}
 	stock, ok, err := i.Database.GetTableInsensitive(ctx, name)
 	if !ok || err != nil {
 		return nil, false, err
