@@ -24,6 +24,7 @@ func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
 		conjuncts = append(append(conjuncts, conjunct), impliedByDate(conjunct)...)
 	}
 	for _, conjunct := range conjuncts {
+		l.addCaseless(node, conjunct)
 		column, low, high := rangeOf(conjunct)
 		if column == nil {
 			continue
@@ -35,6 +36,32 @@ func (l *lowerer) addBounds(node tree.Node, condition tree.Expr) {
 				scan.Bounds = append(scan.Bounds, bound)
 			}
 		}
+	}
+}
+
+// addCaseless records a condition that LOWER or UPPER of a column is one of some constants.
+func (l *lowerer) addCaseless(node tree.Node, condition tree.Expr) {
+	test, ok := condition.(*tree.Call)
+	if !ok || test.Name != "=" && test.Name != "in" {
+		return
+	}
+	cased, ok := test.Args[0].(*tree.Call)
+	if !ok || cased.Name != "lower" && cased.Name != "upper" {
+		return
+	}
+	column, ok := cased.Args[0].(*tree.Column)
+	texts := make([]string, len(test.Args)-1)
+	for i := 0; ok && i < len(texts); i++ {
+		texts[i], ok = funcs.ValueOf[string](test.Args[i+1])
+	}
+	if !ok {
+		return
+	}
+	if scan, stored := scanOf(node, column, nil); scan != nil {
+		if scan.Caseless == nil {
+			scan.Caseless = map[string][]string{}
+		}
+		scan.Caseless[l.field(stored).Name] = texts
 	}
 }
 
@@ -112,6 +139,7 @@ func boundCell(constant *tree.Literal, t batch.Type) *batch.Column {
 
 // scanOf finds the table column that a column copies, if leaving rows out of that table only
 // removes rows from node or puts NULL in their place. A comparison drops those anyway.
+// The test, if there is one, is copied below a LIMIT of EveryRow.
 func scanOf(node tree.Node, column *tree.Column, test *tree.Call) (*Scan, *tree.Column) {
 	through := func(input tree.Node, definitions []tree.Definition) (*Scan, *tree.Column) {
 		for _, d := range definitions {
@@ -132,7 +160,7 @@ func scanOf(node tree.Node, column *tree.Column, test *tree.Call) (*Scan, *tree.
 		if n.Count != EveryRow || n.Offset != 0 || !slices.Contains(n.Columns(), column) {
 			break
 		}
-		if !strings.HasPrefix(test.Name, "like") { // a bad pattern fails only on the rows that reach its end
+		if test != nil && !strings.HasPrefix(test.Name, "like") { // a bad pattern fails only on the rows that reach its end
 			copied := &tree.Call{Of: test.Of, Name: test.Name, Args: slices.Clone(test.Args)}
 			copied.Args[slices.IndexFunc(test.Args, func(e tree.Expr) bool { _, is := e.(*tree.Column); return is })] = column
 			n.Input = &tree.Filter{Input: n.Input, Condition: copied}

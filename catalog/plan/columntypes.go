@@ -8,6 +8,7 @@ import (
 	"github.com/dolthub/go-mysql-server/sql/planbuilder"
 	"github.com/dolthub/go-mysql-server/sql/types"
 	"github.com/dolthub/vitess/go/sqltypes"
+	"github.com/dolthub/vitess/go/vt/proto/query"
 
 	"tarn/catalog/plan/tree"
 	"tarn/storage/batch"
@@ -120,7 +121,15 @@ func storageOf(t sql.Type) (batch.Type, bool) {
 
 // typeOf returns the type that expressions see in a column of a MySQL type, stored as storageOf says.
 func typeOf(declared sql.Type, stored batch.Type) tree.Type {
-	fraction := FractionOf(declared)
+	fraction, sign := FractionOf(declared), tree.Signed
+	if sqltypes.IsUnsigned(declared.Type()) || declared.Type() == sqltypes.Year {
+		sign = tree.NarrowUnsigned
+	}
+	if digits, ok := map[query.Type]int{
+		sqltypes.Uint8: 3, sqltypes.Year: 4, sqltypes.Uint16: 5, sqltypes.Int24: 7, sqltypes.Uint24: 8, sqltypes.Uint32: 10,
+	}[declared.Type()]; ok { // these are stored in a wider type
+		return tree.IntOf(digits).WithSign(sign)
+	}
 	switch stored.Kind {
 	case batch.Bool:
 		return tree.Of(tree.Bool)
@@ -154,6 +163,9 @@ func typeOf(declared sql.Type, stored batch.Type) tree.Type {
 	case batch.Binary:
 		return tree.Of(tree.Binary)
 	}
+	if text, ok := declared.(sql.TypeWithCollation); ok && text.Collation() == sql.Collation_utf8mb4_0900_ai_ci {
+		return tree.Type{Kind: tree.Text, Collation: tree.Folded}
+	}
 	return tree.Of(tree.Text)
 }
 
@@ -175,6 +187,8 @@ func resultType(t tree.Type) sql.Type {
 		return types.MustCreateDatetimeType(sqltypes.Datetime, t.Scale)
 	case t.Kind == tree.Instant:
 		return types.MustCreateDatetimeType(sqltypes.Timestamp, t.Scale)
+	case t.Collation == tree.Folded:
+		return types.MustCreateString(sqltypes.VarChar, computedLength, sql.Collation_utf8mb4_0900_ai_ci)
 	case t.Kind == tree.Text:
 		return types.MustCreateStringWithDefaults(sqltypes.VarChar, computedLength)
 	case t.Kind == tree.Binary:

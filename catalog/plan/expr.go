@@ -310,6 +310,8 @@ func (s *selection) call(f *ast.FuncExpr) tree.Expr {
 		return value
 	}
 	switch {
+	case len(args) == 0 && name == "row_count":
+		return funcs.Constant(s.changed)
 	case len(args) == 2 && slices.Contains([]string{"date_add", "adddate", "date_sub", "subdate"}, name):
 		interval, ok := args[1].(*ast.IntervalExpr)
 		if !ok {

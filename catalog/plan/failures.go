@@ -15,6 +15,8 @@ func RuntimeError(message string) error {
 		state string
 	}{
 		{"Recursive query aborted", 3636, "HY000"},
+		{"Division by 0", 1365, "22012"},
+		{"Incorrect DATE", 1525, "HY000"},
 		{"may not contain NULL member names", 3158, "22032"},
 		{"JSON document exceeds the maximum depth", 3157, "22032"},
 		{"path expressions may not contain", 3149, "42000"},

@@ -165,7 +165,7 @@ func (s *selection) aggregate(input tree.Node, having *tree.Expr, order *[]tree.
 			return nil
 		})
 	}
-	checked := s.session.checksGrouping()
+	checked := s.session.hasMode("ONLY_FULL_GROUP_BY")
 	for _, e := range s.afterGrouping(having, *order) {
 		*e = regroup(*e, checked)
 	}

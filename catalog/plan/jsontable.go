@@ -16,7 +16,7 @@ import (
 func (l *lowerer) jsonTable(doc tree.Expr, path string, columns []gms.JSONTableCol) *tree.Project {
 	elements := &tree.Elements{
 		Array: funcs.MatchTexts(doc, funcs.Constant(path)),
-		Value: l.newColumn(tree.Of(tree.JSON), ""), Position: l.newColumn(tree.Of(tree.Int), ""),
+		Value: l.newColumn(doc.Type(), ""), Position: l.newColumn(tree.Of(tree.Int), ""),
 	}
 	project := &tree.Project{Input: elements}
 	var nested []*tree.Project
@@ -89,6 +89,6 @@ func (l *lowerer) jsonColumn(elements *tree.Elements, column gms.JSONTableCol) t
 		return value
 	}
 	instead := func(doc tree.Expr) tree.Expr { return l.JSONAs(doc, funcs.Constant("$"), t, size, false) }
-	isNull := l.Compare("=", l.Function("json_type", l.Function("json_extract", elements.Value, path)), funcs.Constant("NULL"))
+	isNull := l.IsJSONNull(l.Function("json_extract", elements.Value, path))
 	return l.Case(l.Not(present), instead(onEmpty), isNull, value, l.Function("ifnull", value, instead(onError)))
 }

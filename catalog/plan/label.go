@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
+
+	"tarn/catalog/query/lexer"
 )
 
 // labelOf returns the name that MySQL gives to an item of a select list.
@@ -11,6 +13,7 @@ func labelOf(item *ast.AliasedExpr) string {
 	if !item.As.IsEmpty() {
 		return item.As.String()
 	}
+	text := escapesAsWritten(item.InputExpression)
 	switch e := withoutParentheses(item.Expr).(type) {
 	case *ast.ColName:
 		if !isVariable(e) {
@@ -28,14 +31,48 @@ func labelOf(item *ast.AliasedExpr) string {
 		return "NULL"
 	case *ast.SQLVal:
 		if e.Type == ast.StrVal {
-			return strings.TrimLeft(string(e.Val), " \t\n\r")
+			first, _ := firstString(text, string(e.Val))
+			return strings.TrimLeft(first, " \t\n\r")
 		}
 	}
 	if item.InputExpression == "" {
 		return asWritten(ast.String(item.Expr))
 	}
-	quote := lostQuote(item.Expr, item.InputExpression)
-	return shortened(asWritten(quote + item.InputExpression + quote))
+	quote := lostQuote(item.Expr, text)
+	return shortened(trimmed(asWritten(quote + text + quote)))
+}
+
+// trimmed drops the comments around an item, and the comma that the parser takes for part of it if there is space before that.
+func trimmed(text string) string {
+	start, end := 0, 0
+	for token := range lexer.Tokens(text) {
+		switch {
+		case end > 0:
+			end = token.End()
+		case !token.Is(","):
+			start, end = token.Start, token.End()
+		}
+	}
+	return text[start:end]
+}
+
+// firstString returns the first of the adjacent strings that text starts with, if they make up a value,
+// and the quote that the parser took from both ends of text, if it did.
+func firstString(text, value string) (first, quote string) {
+	for _, quote := range []string{"", "'", `"`} {
+		whole := trimmed(quote + text + quote)
+		for token := range lexer.Tokens(whole) {
+			if token.Kind != lexer.String {
+				break
+			}
+			_, all := ast.NewStringTokenizer(keepEscapes(whole)).Scan()
+			if _, first := ast.NewStringTokenizer(keepEscapes(token.Text)).Scan(); string(all) == value {
+				return string(first), quote
+			}
+			break
+		}
+	}
+	return value, ""
 }
 
 // shortened cuts the text of an expression to the length of MySQL's longest label.
@@ -78,11 +115,9 @@ func lostQuote(e ast.Expr, text string) string {
 			}
 		}
 	case *ast.SQLVal:
-		for _, quote := range []string{"'", `"`} {
-			value := string(e.Val) + quote
-			if e.Type == ast.StrVal && strings.HasPrefix(text, value) && !strings.HasPrefix(text, quote+value) {
-				return quote
-			}
+		if e.Type == ast.StrVal {
+			_, quote := firstString(text, string(e.Val))
+			return quote
 		}
 	}
 	return ""

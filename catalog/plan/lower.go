@@ -55,6 +55,7 @@ func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, e
 type lowerer struct {
 	*funcs.Env
 	session session
+	changed int64 // what ROW_COUNT() reports
 	columns int
 	// bound finds columns by the binder's ids. The ids inside a common table expression are bound anew for each use.
 	bound map[sql.ColumnId]*tree.Column
@@ -90,6 +91,7 @@ func newLowerer(ctx *sql.Context, settings Settings, shared map[sql.Node]bool) *
 	return &lowerer{
 		Env:       session{ctx}.env(settings),
 		session:   session{ctx},
+		changed:   settings.RowCount,
 		bound:     map[sql.ColumnId]*tree.Column{},
 		written:   map[*tree.Column]sql.ColumnId{},
 		merged:    map[*tree.Join][]*tree.Column{},
@@ -150,7 +152,7 @@ func columnValues(n tree.Node) []tree.Expr {
 
 func (l *lowerer) describe(output tree.Definition) Column {
 	t := funcs.Settle(output.Value).Type()
-	column := Column{Label: output.Column.Name, Type: resultType(t), Nullable: true, Fraction: t.Scale}
+	column := Column{Label: output.Column.Name, Type: resultType(t), Nullable: true, Fraction: max(t.Scale, t.Places)}
 	if from, ok := l.origins[output.Column]; ok {
 		column.Database, column.Table, column.Name = from.scan.Database, from.scan.Table.Name(), from.column.Name
 		column.Alias = from.alias

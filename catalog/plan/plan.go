@@ -24,6 +24,10 @@ type Settings struct {
 	// Stored says that the rows go into a table. A TIMESTAMP then stays an instant, JSON stays
 	// as it is held, a quotient keeps its guard digits, and sql_select_limit does not apply.
 	Stored bool
+	// Strict says that the query is part of a write without IGNORE, where sql_mode can make division by zero an error.
+	Strict bool
+	// RowCount is what ROW_COUNT() reports.
+	RowCount int64
 }
 
 // Scan is one reading of a table.
@@ -43,6 +47,7 @@ type Column struct {
 	// BIGINT UNSIGNED as decimal(20,0), and JSON as the text that MySQL would send.
 	Vector batch.Type
 	// Fraction is how many digits follow the point in a decimal, or in the seconds of a time. The rest are zero.
+	// If a DOUBLE has one, its text is rounded or padded to so many.
 	Fraction int
 	// Database, Table and Name say which table column this is, if it is a plain one.
 	Database, Table, Name string

@@ -95,9 +95,6 @@ func (p *preparer) query(statement ast.SelectStatement) ast.SelectStatement {
 		}
 		p.with(s.With)
 		s.Left, s.Right = p.query(s.Left), p.query(s.Right)
-		if left, right := width(s.Left), width(s.Right); left != right && min(left, right) > 0 { // the binder would panic
-			funcs.DifferentWidths.Fail("The used SELECT statements have a different number of columns")
-		}
 	case *ast.Select:
 		if s.Where != nil {
 			if _, done := s.Where.Expr.(ast.InjectedExpr); done {
@@ -115,21 +112,6 @@ func (p *preparer) query(statement ast.SelectStatement) ast.SelectStatement {
 	return statement
 }
 
-// width returns how many columns a query has, or 0 if that depends on a star.
-func width(statement ast.SelectStatement) int {
-	switch s := statement.(type) {
-	case *ast.ParenSelect:
-		return width(s.Select)
-	case *ast.SetOp:
-		return width(s.Right)
-	case *ast.Select:
-		if !slices.ContainsFunc(s.SelectExprs, isStar) {
-			return len(s.SelectExprs)
-		}
-	}
-	return 0
-}
-
 func refuseSideEffects(into *ast.Into, lock *ast.Lock) {
 	if into != nil {
 		funcs.Refuse("SELECT ... INTO")
@@ -145,9 +127,43 @@ func (p *preparer) with(with *ast.With) {
 	}
 	for _, cte := range with.Ctes {
 		before := p.tables
-		p.table(cte.AliasedTableExpr)
+		if union := recursiveUnion(with, cte); union != nil { // its LIMIT ends the recursion, and so stays with it
+			limit := union.Limit
+			union.Limit = nil
+			p.table(cte.AliasedTableExpr)
+			union.Limit = limit
+		} else {
+			p.table(cte.AliasedTableExpr)
+		}
 		p.ctes = append(p.ctes, commonTable{cte.As.String(), p.tables - before})
 	}
+}
+
+// recursiveUnion returns the query of a common table expression that reads itself, or nil.
+func recursiveUnion(with *ast.With, cte *ast.CommonTableExpr) *ast.SetOp {
+	body, ok := cte.Expr.(*ast.Subquery)
+	if !ok || !with.Recursive {
+		return nil
+	}
+	union, ok := body.Select.(*ast.SetOp)
+	if !ok {
+		return nil
+	}
+	readsItself := false
+	_ = ast.Walk(func(node ast.SQLNode) (bool, error) { // the visitor returns no error
+		if table, ok := node.(*ast.AliasedTableExpr); ok {
+			name, _ := table.Expr.(ast.TableName)
+			readsItself = readsItself || strings.EqualFold(name.Name.String(), cte.As.String())
+		}
+		return true, nil
+	}, union.Right)
+	if !readsItself {
+		return nil
+	}
+	if len(union.OrderBy) > 0 || union.Limit != nil && union.Limit.Offset != nil {
+		funcs.Refuse("ORDER BY or OFFSET over the UNION of a recursive common table expression")
+	}
+	return union
 }
 
 // selection moves every clause into one seal, which stands as the WHERE clause.
@@ -167,6 +183,9 @@ func (p *preparer) selection(s *ast.Select) {
 	labels := maps.Clone(merged)
 	*s = ast.Select{With: s.With, From: s.From, SelectExprs: slices.Clone(s.SelectExprs)}
 	for i, item := range s.SelectExprs {
+		if star, ok := item.(*ast.StarExpr); ok && star.TableName.IsEmpty() && i > 0 {
+			funcs.Syntax.Fail("You have an error in your SQL syntax: a * without its table's name must come first in the select list")
+		}
 		if item, ok := item.(*ast.AliasedExpr); ok {
 			label := labelOf(item)
 			labels[strings.ToLower(label)] = true

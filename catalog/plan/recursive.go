@@ -22,22 +22,19 @@ type recursion struct {
 	round *tree.Column
 }
 
-// recursive gives the columns the types of the anchor's. Under UNION ALL a hidden last column counts
-// rounds, to stop a recursion that runs away. Under UNION it would make equal rows differ.
+// recursive gives the columns the types of the anchor's. A hidden last column counts rounds, to stop a recursion that runs away.
 func (l *lowerer) recursive(n *gms.RecursiveCte) tree.Node {
 	anchor := l.relation(n.Left())
 	node := &tree.Recursive{All: !n.Union().Distinct}
 	values := columnValues(anchor)
 	visible := len(values)
-	if node.All {
-		values = append(values, funcs.Constant(0))
-	}
 	for i, value := range values {
 		values[i] = l.Fixed(value)
 		if !node.All && funcs.Key(values[i]) != values[i] {
 			funcs.Refuse("a recursive UNION of JSON or collated text")
 		}
 	}
+	values = append(values, funcs.Tally(funcs.Constant(0)))
 	node.Anchor = l.project(anchor, values...)
 	for i, column := range node.Anchor.Columns() {
 		node.Outputs = append(node.Outputs, l.newColumn(column.Of, column.Name))
@@ -48,11 +45,12 @@ func (l *lowerer) recursive(n *gms.RecursiveCte) tree.Node {
 	l.recursions = append(l.recursions, &recursion{name: n.Name(), node: node})
 	node.Step = l.conform(l.relation(n.Right()), node.Outputs)
 	l.recursions = l.recursions[:len(l.recursions)-1]
-	if !node.All {
-		return node
+	var rows tree.Node = &tree.Filter{Input: node, Condition: l.withinDepth(node.Outputs[visible], funcs.Constant(true))}
+	if union := n.Union(); union.Limit != nil {
+		count, _ := funcs.ValueOf[int64](l.constant(union.Limit))
+		rows = &tree.Limit{Input: rows, Count: count}
 	}
-	counted := &tree.Filter{Input: node, Condition: l.Compare(">=", node.Outputs[visible], funcs.Constant(0))} // keeps the count from being optimised away
-	return l.project(counted, columnValues(node)[:visible]...)
+	return l.project(rows, columnValues(node)[:visible]...)
 }
 
 func (l *lowerer) previous(table *gms.RecursiveTable, alias string) tree.Node {
@@ -64,9 +62,7 @@ func (l *lowerer) previous(table *gms.RecursiveTable, alias string) tree.Node {
 	for _, column := range r.node.Outputs {
 		r.columns = append(r.columns, l.newColumn(column.Of, column.Name))
 	}
-	if r.node.All {
-		r.round = r.columns[len(r.columns)-1]
-	}
+	r.round = r.columns[len(r.columns)-1]
 	return &tree.Previous{Of: r.node, Outputs: r.columns}
 }
 
@@ -89,7 +85,12 @@ func (l *lowerer) nextRound(from tree.Node) tree.Expr {
 	if !slices.Contains(from.Columns(), round) {
 		return nil
 	}
+	return funcs.Tally(l.withinDepth(round, l.Arithmetic("+", funcs.Tallied(round), funcs.Constant(1))))
+}
+
+// withinDepth is value, or a failure in a row of a round past cte_max_recursion_depth.
+func (l *lowerer) withinDepth(round *tree.Column, value tree.Expr) tree.Expr {
 	most := l.session.number("cte_max_recursion_depth")
 	message := fmt.Sprintf("Recursive query aborted after %d iterations. Try increasing @@cte_max_recursion_depth to a larger value.", most+1)
-	return l.Case(l.Compare("<", round, funcs.Constant(most)), l.Arithmetic("+", round, funcs.Constant(1)), funcs.Failure(round.Of, message))
+	return l.Case(l.Compare("<", funcs.Tallied(round), funcs.Constant(most)), value, funcs.Failure(value.Type(), message))
 }

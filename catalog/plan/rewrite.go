@@ -154,7 +154,21 @@ func asWritten(label string) string {
 		out.Write(original)
 		done = min(at[1]+after, len(label))
 	}
-	return out.String() + label[done:]
+	return escapesAsWritten(out.String() + label[done:])
+}
+
+// seam is the white space at which keepEscapes cuts a string in two. The parser joins them again.
+const seam = "\t \t"
+
+// keepEscapes doubles the backslashes before % and _ in text that starts with a string. MySQL keeps them
+// for LIKE, and the parser would drop them. A seam records each place, for labels.
+func keepEscapes(text string) string {
+	kept := `\\` + text[:1] + seam + text[:1]
+	return strings.NewReplacer(`\\`, `\\`, `\%`, kept+"%", `\_`, kept+"_").Replace(text)
+}
+
+func escapesAsWritten(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, `\\'`+seam+`'`, `\`), `\\"`+seam+`"`, `\`)
 }
 
 func (r *rewriter) rewriteAt(i int) {
@@ -202,9 +216,7 @@ func (r *rewriter) rewriteAt(i int) {
 		}
 	case previous.Is(".") && token.Kind == lexer.Word:
 	case token.Kind == lexer.String && (strings.Contains(token.Text, `\%`) || strings.Contains(token.Text, `\_`)):
-		// MySQL keeps these backslashes for LIKE, and the parser would drop them.
-		r.out.WriteString(r.text[r.done:token.Start])
-		r.out.WriteString(strings.NewReplacer(`\\`, `\\`, `\%`, `\\%`, `\_`, `\\_`).Replace(token.Text))
+		r.out.WriteString(r.text[r.done:token.Start] + keepEscapes(token.Text))
 		r.done = token.End()
 	case isCompoundUnit(token) && !previous.Is("("): // the parser takes these in EXTRACT only
 		r.replace(i, i, "", "`"+token.Text+"`")

@@ -204,7 +204,7 @@ func (s *selection) orderBy() []tree.SortKey {
 func (s *selection) finish(input tree.Node, order []tree.SortKey, stored bool) tree.Node {
 	project := &tree.Project{Input: input}
 	for _, item := range s.items {
-		value := funcs.Bounded(item.value)
+		value := item.value
 		if stored {
 			value = funcs.Settle(value)
 		}

@@ -41,16 +41,19 @@ func (s session) env(settings Settings) *funcs.Env {
 	if err != nil {
 		funcs.UnknownTimeZone.Fail("Unknown or incorrect time zone: '%s'", name)
 	}
+	strict := s.hasMode("STRICT_TRANS_TABLES") || s.hasMode("STRICT_ALL_TABLES")
 	return funcs.NewEnv(funcs.Env{
-		Now:            settings.Now,
-		Zone:           zone,
-		DivisionDigits: int(s.number("div_precision_increment")),
-		WeekMode:       int(s.number("default_week_format")),
+		FailsOnZero:     settings.Strict && (strict && s.hasMode("ERROR_FOR_DIVISION_BY_ZERO") || s.hasMode("TRADITIONAL")),
+		SubtractsSigned: s.hasMode("NO_UNSIGNED_SUBTRACTION"),
+		Now:             settings.Now,
+		Zone:            zone,
+		DivisionDigits:  int(s.number("div_precision_increment")),
+		WeekMode:        int(s.number("default_week_format")),
 	})
 }
 
-func (s session) checksGrouping() bool {
-	return strings.Contains(strings.ToUpper(s.text("sql_mode")), "ONLY_FULL_GROUP_BY")
+func (s session) hasMode(mode string) bool {
+	return strings.Contains(strings.ToUpper(s.text("sql_mode")), mode)
 }
 
 // function returns the value of a function that describes the connection, or nil if name is none.
@@ -66,9 +69,9 @@ func (s session) function(name string) tree.Expr {
 	case "user", "session_user", "system_user", "current_user":
 		return funcs.Constant(s.ctx.Client().User + "@" + s.ctx.Client().Address)
 	case "connection_id":
-		return funcs.Constant(int64(s.ctx.ID()))
+		return funcs.UnsignedConstant(int64(s.ctx.ID()))
 	case "last_insert_id": // no statement generates a key
-		return funcs.Constant(0)
+		return funcs.UnsignedConstant(0)
 	}
 	return nil
 }

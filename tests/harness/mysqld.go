@@ -5,6 +5,7 @@ package harness
 import (
 	"database/sql"
 	"fmt"
+	"math"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -36,15 +37,20 @@ func StartMySQL(t T) *MySQLServer {
 	return s
 }
 
-// LoadZone teaches the server a named time zone's rules from 1970 to 2037. The package has no program for that.
+// LoadZone teaches the server a named time zone's rules from 1970 to 2099, nearly as many as it holds. The package has no program for that.
 func (s *MySQLServer) LoadZone(t T, name string) {
 	t.Helper()
 	zone, err := time.LoadLocation(name)
 	require.NoError(t, err)
 	script := fmt.Sprintf("INSERT INTO time_zone VALUES (NULL, 'N'); SET @id = LAST_INSERT_ID(); INSERT INTO time_zone_name VALUES ('%s', @id);", name)
 	types := map[int]int{} // by offset
-	for period := time.Unix(0, 0).In(zone); !period.IsZero() && period.Year() < 2038; period = nextPeriod(period) {
+	previous := math.MinInt
+	for period := time.Unix(0, 0).In(zone); !period.IsZero() && period.Year() < 2100; period = nextPeriod(period) {
 		_, offset := period.Zone()
+		if offset == previous {
+			continue
+		}
+		previous = offset
 		if _, known := types[offset]; !known {
 			types[offset] = len(types)
 			script += fmt.Sprintf("INSERT INTO time_zone_transition_type VALUES (@id, %d, %d, %t, '');", types[offset], offset, period.IsDST())

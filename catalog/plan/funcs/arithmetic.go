@@ -3,7 +3,6 @@ package funcs
 import (
 	"math"
 	"math/big"
-	"slices"
 
 	"tarn/catalog/plan/tree"
 	"tarn/storage/batch"
@@ -42,26 +41,23 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 	}
 	a, b = e.Number(a), e.Number(b)
 	x, y := a.Type(), b.Type()
-	if (x.Unsigned || y.Unsigned) && (x.Unsigned || x.Kind == tree.Int) && (y.Unsigned || y.Kind == tree.Int) && operator != "/" {
-		x.Unsigned, y.Unsigned = false, false
-		switch {
-		case operator == "div":
-			return checkUnsigned(quotient(a, b, wideType))
-		case operator == "%" && !a.Type().Unsigned:
-			return cast(e.Arithmetic(operator, a, retype(b, y)), x)
-		}
-		return checkUnsigned(e.Arithmetic(operator, retype(a, x), retype(b, y)))
+	unsigned := x.IsUnsigned() || y.IsUnsigned()
+	if unsigned && isInteger(x) && isInteger(y) && operator != "/" {
+		return e.unsignedArithmetic(operator, a, b)
+	}
+	if operator == "/" || operator == "%" || operator == "div" {
+		b = e.divisor(a, b)
 	}
 	integers := x.Kind == tree.Int && y.Kind == tree.Int
 	switch {
 	case operator == "div" && integers:
 		return call(name, x, cast(a, x), b)
-	case operator == "div" && (x.Unsigned || y.Unsigned):
+	case operator == "div" && unsigned:
 		return checkUnsigned(quotient(e.exact(a), e.exact(b), wideType))
 	case operator == "div":
 		return cast(quotient(e.exact(a), e.exact(b), wideType), intType)
 	case x.Kind == tree.Double || y.Kind == tree.Double:
-		return call(name, doubleType, e.double(a), e.double(b))
+		return finite(call(name, e.doubleResult(operator, x, y), e.double(a), e.double(b)))
 	case operator == "/":
 		return e.divide(a, b)
 	case operator == "*" && !integers:
@@ -81,9 +77,16 @@ func (e *Env) Arithmetic(operator string, a, b tree.Expr) tree.Expr {
 	return call(name, t, cast(a, t), cast(b, t))
 }
 
-// checkUnsigned returns a whole number as BIGINT UNSIGNED, and fails on one that is out of its range.
-func checkUnsigned(x tree.Expr) tree.Expr {
-	return cast(goCall("check_unsigned", wideType, cast(x, wideType)), tree.UnsignedInt())
+// divisor returns b. In a strict write it fails where b is zero and a is not NULL.
+func (e *Env) divisor(a, b tree.Expr) tree.Expr {
+	if digits, constant := unscaledOf(b); !e.FailsOnZero || constant && digits.Sign() != 0 {
+		return b
+	}
+	fails := e.Compare("=", b, Constant(0))
+	if !IsRandom(a) {
+		fails = e.Logic("and", fails, e.allPresent(a))
+	}
+	return call("case", b.Type(), fails, Failure(b.Type(), "Division by 0"), b)
 }
 
 // exact returns a number as an integer or a decimal.
@@ -136,7 +139,7 @@ func quotient(a, b tree.Expr, t tree.Type) tree.Expr {
 func (e *Env) Negate(x tree.Expr) tree.Expr {
 	x = e.Number(x)
 	t := x.Type()
-	t.Unsigned = false
+	t.Unsigned, t.Sign = false, tree.Signed
 	if digits, ok := unscaledOf(x); ok {
 		negated := &tree.Literal{Of: tree.DecimalOf(t.Whole, t.Scale, t.Guard), Value: new(big.Int).Neg(digits)}
 		if integer, ok := exactly(negated, intType); ok && (t.Kind == tree.Int || x.Type().Unsigned) {
@@ -145,21 +148,13 @@ func (e *Env) Negate(x tree.Expr) tree.Expr {
 		return negated
 	}
 	if value, ok := ValueOf[float64](x); ok {
-		return Constant(-value)
+		return retype(Constant(-value), t)
 	}
 	return call("negate", t, cast(x, t))
 }
 
 // Invert flips the 64 bits of x.
 func (e *Env) Invert(x tree.Expr) tree.Expr { return e.Arithmetic("^", x, Constant(-1)) }
-
-// Bounded fails where arithmetic on doubles has overflowed. An infinity stays one, so only the last step needs it.
-func Bounded(x tree.Expr) tree.Expr {
-	if c, ok := x.(*tree.Call); ok && c.Of.Kind == tree.Double && slices.Contains([]string{"add", "subtract", "multiply", "divide"}, c.Name) {
-		return goCall("finite", c.Of, x)
-	}
-	return x
-}
 
 // bits returns the operand of a bit operator. A decimal beyond the signed range counts as the end of that range.
 func (e *Env) bits(x tree.Expr) tree.Expr {

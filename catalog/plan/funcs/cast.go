@@ -15,6 +15,7 @@ func (e *Env) Cast(x tree.Expr, name string, length, scale int) tree.Expr {
 	const defaultDigits, floatBits = 10, 24
 	switch name {
 	case "signed":
+		refuseOpaque("an integer", x, tree.OpaqueDecimal)
 		return e.Int(x)
 	case "unsigned":
 		return e.unsigned(e.clampWide(x, new(big.Int).SetUint64(math.MaxUint64)))
@@ -47,7 +48,7 @@ func (e *Env) Cast(x tree.Expr, name string, length, scale int) tree.Expr {
 	case "datetime":
 		return e.Convert(x, tree.TemporalOf(tree.Datetime, fractionArgument(Constant(max(length, 0)))))
 	case "time":
-		return e.Convert(x, tree.TemporalOf(tree.Time, fractionArgument(Constant(max(length, 0)))))
+		return computed(e.Convert(x, tree.TemporalOf(tree.Time, fractionArgument(Constant(max(length, 0))))))
 	case "json":
 		if kind := x.Type().Kind; kind == tree.Text || kind == tree.Null {
 			return e.Document(x)
@@ -93,33 +94,6 @@ func (e *Env) clamp(x tree.Expr, t tree.Type, least, most *big.Int) tree.Expr {
 	return e.Case(e.Compare(">", x, high), high, e.Compare("<", x, low), low, x)
 }
 
-// Collate is x COLLATE name.
-func (e *Env) Collate(x tree.Expr, name string) tree.Expr {
-	t := textType
-	switch name {
-	case "utf8mb4_0900_bin":
-	case "utf8mb4_bin", "utf8mb3_bin", "utf8_bin":
-		t.Collation = tree.Padded
-	case "utf8mb4_0900_ai_ci":
-		t.Collation = tree.Folded
-	default:
-		Refuse("collation %s", name)
-	}
-	return retype(e.Text(x), t)
-}
-
-func collationOf(args ...tree.Expr) tree.Collation {
-	collation := tree.Exact
-	for _, arg := range args {
-		own := arg.Type().Collation
-		if own != tree.Exact && collation != tree.Exact && own != collation {
-			MixedCollations.Fail("Illegal mix of collations")
-		}
-		collation = max(collation, own)
-	}
-	return collation
-}
-
 // Common returns the type that holds the values of all the expressions: that of a CASE or a UNION.
 func Common(args ...tree.Expr) tree.Type {
 	args = slices.DeleteFunc(slices.Clone(args), func(x tree.Expr) bool { return x.Type().Kind == tree.Null })
@@ -131,32 +105,35 @@ func Common(args ...tree.Expr) tree.Type {
 	}
 	first := args[0].Type()
 	var whole, scale, held int
+	var types []tree.Type
 	highest, unsigned := tree.Null, true
 	for _, arg := range args {
 		t := arg.Type()
 		whole, scale, held = max(whole, t.Whole), max(scale, t.Scale), max(held, t.Held())
-		highest, unsigned = max(highest, t.Kind), unsigned && t.Unsigned
+		highest, unsigned, types = max(highest, t.Kind), unsigned && t.IsUnsigned(), append(types, t)
 	}
 	same := all(func(kind tree.Kind) bool { return kind == first.Kind })
 	switch {
-	case unsigned:
-		return first
 	case highest == tree.Int:
-		return tree.IntOf(whole)
+		return commonInteger(args, whole)
+	case unsigned:
+		return tree.UnsignedInt()
 	case highest == tree.Decimal:
 		return tree.DecimalOf(whole, scale, held-scale)
 	case same && first.Kind.IsTemporal():
 		return tree.TemporalOf(first.Kind, scale)
-	case same && first.Kind != tree.Text:
+	case same && first.Kind == tree.JSON:
+		return documentOf(args...)
+	case same && first.Kind != tree.Text && first.Kind != tree.Double:
 		return tree.Of(first.Kind)
 	case all(tree.Kind.IsNumber):
-		return doubleType
+		return fixedDouble(0, types...)
 	case all(tree.Kind.IsTemporal):
 		return tree.TemporalOf(tree.Datetime, scale)
 	case !all(func(kind tree.Kind) bool { return kind != tree.Binary }):
 		return binaryType
 	}
-	return tree.Type{Kind: tree.Text, Collation: collationOf(args...)}
+	return collated(args...)
 }
 
 // unify converts all the expressions to their common type.
@@ -171,4 +148,12 @@ func mapped(args []tree.Expr, change func(tree.Expr) tree.Expr) []tree.Expr {
 		changed[i] = change(arg)
 	}
 	return changed
+}
+
+// computed keeps a TIME column from being compared as one, which MySQL does only where it stands bare.
+func computed(x tree.Expr) tree.Expr {
+	if isTimeColumn(x) {
+		return call("same", x.Type(), x)
+	}
+	return x
 }

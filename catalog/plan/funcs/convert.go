@@ -15,6 +15,8 @@ func conversionRows() map[string]row {
 	return map[string]row{
 		"same":          {duck: "$1"},
 		"cast":          {duck: "CAST($1 AS $T)"},
+		"tally":         {duck: "(to_days(CAST($1 AS INTEGER)) - to_hours(24 * $1))"},
+		"tallied":       {duck: "day($1)"},
 		"encode":        {duck: "encode($1)"},
 		"micros":        {duck: "epoch_us($1)"},
 		"from_micros":   {duck: "make_timestamp(CAST($1 AS BIGINT))"},
@@ -71,6 +73,14 @@ func cast(x tree.Expr, to tree.Type) tree.Expr {
 func Settle(x tree.Expr) tree.Expr {
 	if t := x.Type(); t.Guard > 0 {
 		return cast(x, tree.DecimalOf(t.Whole+1, t.Scale, 0))
+	}
+	return x
+}
+
+// unguarded shows a decimal's guard digits.
+func unguarded(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Guard > 0 {
+		return retype(x, tree.DecimalOf(t.Whole, t.Held(), 0))
 	}
 	return x
 }
@@ -135,11 +145,14 @@ func (e *Env) Number(x tree.Expr) tree.Expr {
 	case tree.Datetime, tree.Instant:
 		return e.Arithmetic("+", e.Arithmetic("*", e.date(x), Constant(1_000_000)), e.clock(x))
 	case tree.JSON:
-		truth := call("case", textType, e.Compare("=", x, Constant(true)), Constant("1"), goCall("json_unquote", textType, x))
+		truth := call("case", textType, e.Compare("=", retype(x, jsonType), Constant(true)), Constant("1"), goCall("json_unquote", textType, x))
 		return e.Number(truth)
 	}
 	if bytes, ok := ValueOf[string](x); ok && x.Type().Hex {
 		literal, _ := NumberLiteral(new(big.Int).SetBytes([]byte(bytes[max(len(bytes)-8, 0):])).String())
+		if value, ok := literal.Value.(int64); ok {
+			return UnsignedConstant(value)
+		}
 		return literal
 	}
 	if x.Type().Dated {
@@ -155,7 +168,7 @@ func (e *Env) double(x tree.Expr) tree.Expr {
 	x = e.Number(x)
 	switch t := x.Type(); {
 	case t.Kind == tree.Double:
-		return x
+		return retype(x, doubleType)
 	case t.Guard > 0 && t.Digits() > exactDigits:
 		return cast(cast(x, textType), doubleType)
 	}
@@ -175,7 +188,7 @@ func (e *Env) Int(x tree.Expr) tree.Expr {
 	x = e.Number(x)
 	switch t := x.Type(); {
 	case t.Kind == tree.Int:
-		return x
+		return signed(x)
 	case t.Unsigned:
 		return call("signed_bits", intType, x)
 	case t.Kind == tree.Decimal:
@@ -196,7 +209,9 @@ func (e *Env) unsigned(x tree.Expr) tree.Expr {
 
 // toDecimal rounds x to a decimal type.
 func (e *Env) toDecimal(x tree.Expr, to tree.Type) tree.Expr {
-	if t := x.Type(); t.Kind != tree.Text || t.Dated {
+	if t := x.Type(); t.Kind == tree.Double {
+		x = e.double(x)
+	} else if t.Kind != tree.Text || t.Dated {
 		x = e.Number(x)
 	}
 	if t := x.Type(); t.Kind == tree.Decimal && t.Held() == to.Held() && !isLiteral(x) && t.Whole <= to.Whole {
@@ -231,6 +246,9 @@ func (e *Env) Text(x tree.Expr) tree.Expr {
 	case tree.Float:
 		return goCall("double_text", textType, e.double(x), Constant(32))
 	case tree.Double:
+		if t.Places > 0 {
+			return goCall("double_places", textType, x, Constant(t.Places))
+		}
 		return goCall("double_text", textType, x, Constant(64))
 	case tree.Date:
 		return e.Function("date_format", x, Constant("%Y-%m-%d"))
@@ -274,7 +292,7 @@ func (e *Env) Convert(x tree.Expr, to tree.Type) tree.Expr {
 	case tree.Float:
 		return cast(e.double(x), to)
 	case tree.Double:
-		return e.double(x)
+		return retype(e.double(x), to)
 	case tree.Date:
 		return e.date(x)
 	case tree.Time:
@@ -286,7 +304,7 @@ func (e *Env) Convert(x tree.Expr, to tree.Type) tree.Expr {
 	case tree.Binary:
 		return e.bytes(x)
 	case tree.JSON:
-		return e.Document(x)
+		return retype(e.Document(x), to)
 	}
 	if x.Type().Kind != to.Kind {
 		Refuse("converting %s to %s", x.Type().Kind, to.Kind)
@@ -325,9 +343,16 @@ func (e *Env) Fixed(x tree.Expr) tree.Expr {
 	x = Settle(x)
 	switch t := x.Type(); t.Kind {
 	case tree.Bool, tree.Int:
-		return call("cast", intType, x)
+		return call("cast", intType.WithSign(t.Sign), x)
 	case tree.Decimal:
 		return call("cast", tree.DecimalOf(tree.MaxDigits, t.Scale, 0), x)
 	}
 	return x
 }
+
+// Tally hides a count in a value that equals every other tally, so that it does not keep UNION from dropping a
+// repeated row. It is an interval of so many days, less as many times 24 hours. Only Tallied may read it.
+func Tally(count tree.Expr) tree.Expr { return call("tally", intType, count) }
+
+// Tallied returns the count in a Tally.
+func Tallied(tally tree.Expr) tree.Expr { return call("tallied", intType, tally) }

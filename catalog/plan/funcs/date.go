@@ -10,7 +10,7 @@ import (
 )
 
 func dateRows() map[string]row {
-	small, year := tree.IntOf(3), tree.IntOf(4)
+	small, year := tree.IntOf(3), tree.IntOf(4).WithSign(tree.NarrowUnsigned)
 	return map[string]row{
 		"year":       {params: "w", result: year, duck: "year($1)"},
 		"quarter":    {params: "w", result: small, duck: "quarter($1)"},
@@ -256,7 +256,7 @@ func (e *Env) Extract(unit string, x tree.Expr) tree.Expr {
 	from, to, compound := strings.Cut(unit, "_")
 	if !compound {
 		if part := e.Function(unit, x); x.Type().Kind != tree.Time {
-			return part
+			return signed(part)
 		}
 		to = from
 	}
@@ -269,7 +269,7 @@ func (e *Env) Extract(unit string, x tree.Expr) tree.Expr {
 	for _, part := range []string{"year", "quarter", "month", "week", "day", "hour", "minute", "second", "microsecond"} {
 		switch {
 		case part == from:
-			result = e.Function(part, x)
+			result = signed(e.Function(part, x))
 		case result == nil || part == "quarter" || part == "week":
 			continue
 		case part == "microsecond":

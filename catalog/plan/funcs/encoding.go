@@ -7,7 +7,7 @@ import (
 func encodingRows() map[string]row {
 	return map[string]row{
 		"soundex":     {params: "s", inGo: "soundex"},
-		"inet_aton":   {params: "s", result: tree.IntOf(10), inGo: "inet_aton"},
+		"inet_aton":   {params: "s", result: tree.IntOf(10).WithSign(tree.WideUnsigned), inGo: "inet_aton"},
 		"inet_ntoa":   {params: "i", result: textType, inGo: "inet_ntoa"},
 		"inet6_aton":  {params: "s", result: binaryType, inGo: "inet6_aton"},
 		"is_ipv4":     {params: "s", build: isAddress(4)},

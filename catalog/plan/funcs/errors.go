@@ -24,6 +24,7 @@ var (
 	OperandColumns   = Code{1241, "21000"}
 	MixedCollations  = Code{1267, "HY000"}
 	UnknownTimeZone  = Code{1298, "HY000"}
+	ColumnList       = Code{1353, "HY000"}
 	TooComplex       = Code{1473, "HY000"}
 	WrongValue       = Code{1525, "HY000"}
 	ArgumentCount    = Code{1582, "42000"}

@@ -11,10 +11,13 @@ import (
 func jsonRows() map[string]row {
 	count := tree.IntOf(10)
 	return map[string]row{
-		"json_type":     {params: "j", result: textType, inGo: "json_type"},
+		"json_type": {params: "j", build: func(_ *Env, a []tree.Expr) tree.Expr {
+			refuseOpaque("JSON_TYPE", a[0], tree.OpaqueDecimal|tree.OpaqueUnsigned|tree.OpaqueTemporal)
+			return jsonKind(a[0])
+		}},
 		"json_depth":    {params: "j", result: count, inGo: "json_depth"},
 		"json_quote":    {params: "s", inGo: "json_quote"},
-		"json_overlaps": {params: "jj", result: boolType, inGo: "json_overlaps"},
+		"json_overlaps": {params: "jj", build: atPath("json_overlaps", boolType, 2)},
 		"json_length":   {params: "j|s", build: atPath("json_length", count, 1)},
 		"json_keys":     {params: "j|s", defaults: []any{"$"}, inGo: "json_keys"},
 		"json_contains": {params: "jj|s", build: atPath("json_contains", boolType, 2)},
@@ -76,7 +79,7 @@ func (e *Env) jsonValue(x tree.Expr) tree.Expr {
 	case t.Kind == tree.Bool && !isColumn: // a BOOLEAN column is a TINYINT
 		return retype(e.Case(x, Constant("true"), e.Not(x), Constant("false"), Constant(nil)), jsonType)
 	case t.Kind.IsExact():
-		return retype(e.Text(x), jsonType)
+		return retype(e.Text(unguarded(x)), documentOf(x))
 	case t.Kind.IsNumber():
 		return goCall("json_double", jsonType, e.double(x))
 	case t.Kind == tree.Binary:
@@ -84,7 +87,7 @@ func (e *Env) jsonValue(x tree.Expr) tree.Expr {
 	case t.Kind.IsTemporal():
 		x = retype(x, tree.TemporalOf(t.Kind, tree.MaxFraction))
 	}
-	return goCall("json_quote", jsonType, e.Text(x))
+	return goCall("json_quote", documentOf(x), e.Text(x))
 }
 
 // jsonItem returns the text of x as part of a document, where NULL is null.
@@ -144,6 +147,9 @@ func editing(name string, options ...tree.Expr) func(*Env, []tree.Expr) tree.Exp
 // atPath builds a function of so many arguments, and then of an optional path into the first.
 func atPath(name string, result tree.Type, count int) func(*Env, []tree.Expr) tree.Expr {
 	return func(_ *Env, a []tree.Expr) tree.Expr {
+		if count > 1 {
+			refuseTemporalJSON(a[:count]...)
+		}
 		if len(a) > count {
 			if text, ok := ValueOf[string](a[count]); ok && name != "json_length" {
 				if path, err := jsondoc.ParsePath(text); err == nil && !path.IsSingle() {
@@ -184,7 +190,7 @@ func (e *Env) jsonUnquote(a []tree.Expr) tree.Expr {
 func (e *Env) jsonPatch(a []tree.Expr) tree.Expr {
 	doc := a[0]
 	for _, patch := range a[1:] {
-		replacement := when(e.Compare("<>", e.Function("json_type", patch), Constant("OBJECT")), patch)
+		replacement := when(e.Compare("<>", jsonKind(patch), Constant("OBJECT")), patch)
 		doc = e.Function("ifnull", goCall("json_merge_patch", jsonType, doc, patch), replacement)
 	}
 	return doc
@@ -194,6 +200,7 @@ func (e *Env) jsonSearch(a []tree.Expr) tree.Expr {
 	if isNull(a[3]) {
 		a[3] = Constant(`\`)
 	}
+	refuseOpaque("JSON_SEARCH", a[0], tree.OpaqueTemporal)
 	paths := e.enclose("[]", mapped(a[4:], e.jsonValue)...)
 	return goCall("json_search", jsonType, a[0], goCall("like_pattern", textType, a[2], e.Text(a[3])), paths, Constant(wantsOne(a[1])))
 }
@@ -217,7 +224,9 @@ func (e *Env) jsonContainsPath(a []tree.Expr) tree.Expr {
 
 // MemberOf is x MEMBER OF (array).
 func (e *Env) MemberOf(x, array tree.Expr) tree.Expr {
-	return goCall("json_member", boolType, e.jsonValue(x), e.Document(array))
+	item, array := e.jsonValue(x), e.Document(array)
+	refuseTemporalJSON(item, array)
+	return goCall("json_member", boolType, item, array)
 }
 
 // JSONAs returns the value at a path as a type, or NULL if it is none or does not fit. The size, unless negative,
@@ -227,7 +236,7 @@ func (e *Env) JSONAs(doc, path tree.Expr, to tree.Type, size int, containers boo
 	text := goCall("json_value", textType, e.Document(doc), e.Text(path), Constant(containers))
 	switch {
 	case to.Kind == tree.JSON && !containers:
-		return when(e.Compare("<>", e.Function("json_type", found), Constant("NULL")), found)
+		return when(e.Not(e.IsJSONNull(found)), found)
 	case to.Kind == tree.JSON:
 		return found
 	case to.Kind == tree.Text && size >= 0:
@@ -235,6 +244,7 @@ func (e *Env) JSONAs(doc, path tree.Expr, to tree.Type, size int, containers boo
 	case to.Kind == tree.Decimal && !to.Unsigned:
 		return cast(rescale(goCall("json_decimal", wideType, found, Constant(to.Digits()), Constant(to.Scale)), to), to)
 	case to.Kind.IsExact():
+		refuseOpaque("an integer", found, tree.OpaqueDecimal)
 		if size < 0 {
 			size = 64
 		}

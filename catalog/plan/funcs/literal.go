@@ -71,6 +71,14 @@ func isLiteral(e tree.Expr) bool {
 	return ok
 }
 
+// isConstant reports whether e has one value whatever the tables hold.
+func isConstant(e tree.Expr) bool {
+	return !tree.Holds(e, func(part tree.Expr) bool {
+		_, isCall := part.(*tree.Call)
+		return isDraw(part) || !isCall && !isLiteral(part)
+	})
+}
+
 func isNull(e tree.Expr) bool {
 	_, hasValue := ValueOf[any](e)
 	return e.Type().Kind == tree.Null || isLiteral(e) && !hasValue

@@ -110,6 +110,9 @@ func (e *Env) extreme(name string, args []tree.Expr) tree.Expr {
 		}
 	}
 	args = mapped(args, func(x tree.Expr) tree.Expr { return e.Convert(x, compared) })
+	if name == "highest" && t.Kind == tree.Double { // of 0 and -0, MySQL gives the later
+		slices.Reverse(args)
+	}
 	return e.Convert(when(e.allPresent(args...), call(name, compared, args...)), t)
 }
 
@@ -186,6 +189,7 @@ func (e *Env) Comparable(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		if x.Kind.IsTemporal() || y.Kind.IsTemporal() {
 			Refuse("comparing JSON with a date or time")
 		}
+		refuseTemporalJSON(a, b)
 		return Key(e.jsonValue(a)), Key(e.jsonValue(b))
 	case x.Kind.IsTemporal():
 		return e.comparableTimes(a, b)
@@ -196,7 +200,10 @@ func (e *Env) Comparable(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		if text := e.Text(b); x.Kind == tree.Text && x.Collation == tree.Exact && isLiteral(text) && !isNull(text) {
 			b = text
 		}
-		both, _ := e.unify(a, b)
+		both, t := e.unify(a, b)
+		if t.Kind == tree.Text && t.Collation == tree.Exact {
+			return retype(a, textType), retype(b, textType)
+		}
 		return Key(both[0]), Key(both[1])
 	}
 	return e.comparableNumbers(a, b)
@@ -259,8 +266,8 @@ func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		if !isLiteral(b) && kind == tree.Date {
 			b = e.date(b)
 		}
-		if !isLiteral(b) && kind != tree.Time { // text that is no date counts as earlier than any
-			b = when(e.allPresent(given), e.Function("ifnull", b, e.Convert(&tree.Literal{Of: tree.Of(tree.Datetime), Value: scalar.FirstMoment}, b.Type())))
+		if !isLiteral(b) && kind != tree.Time {
+			b = when(e.allPresent(given), e.Function("ifnull", b, e.notADate(given, b.Type())))
 		}
 	}
 	if kind == b.Type().Kind {
@@ -274,6 +281,14 @@ func (e *Env) comparableTimes(a, b tree.Expr) (tree.Expr, tree.Expr) {
 		return a, &tree.Literal{Of: tree.TemporalOf(kind, tree.MaxFraction), Value: scalar.FromZone(moment, e.Zone)}
 	}
 	return e.Datetime(a), b
+}
+
+// notADate is what text that is no date is compared as: an error if it is constant, and otherwise earlier than any.
+func (e *Env) notADate(text tree.Expr, t tree.Type) tree.Expr {
+	if isConstant(text) {
+		return call("fail", t, e.Function("concat", Constant("Incorrect "+t.Kind.String()+" value: '"), e.Text(text), Constant("'")))
+	}
+	return e.Convert(&tree.Literal{Of: tree.Of(tree.Datetime), Value: scalar.FirstMoment}, t)
 }
 
 func isTimeColumn(x tree.Expr) bool {

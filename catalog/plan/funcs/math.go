@@ -18,10 +18,11 @@ func mathRows() map[string]row {
 		"round_down":  {duck: "CAST(floor($1) AS $T)"},
 		"round_up":    {duck: "CAST(ceil($1) AS $T)"},
 		"random":      {duck: "random()"},
-		"abs":         {params: "n", duck: "abs(CAST($1 AS $T))"},
+		"absolute":    {duck: "abs(CAST($1 AS $T))"},
+		"abs":         {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return call("absolute", whole(a[0]).Type(), a[0]) }},
 		"sign":        {params: "n", result: tree.IntOf(1), duck: "sign($1)"},
 		"sqrt":        {params: "f", duck: "sqrt(CASE WHEN $1 >= 0 THEN $1 END)"},
-		"degrees":     {params: "f", duck: "($1 * (180 / pi()))"},
+		"degrees":     {params: "f", build: func(e *Env, a []tree.Expr) tree.Expr { return e.Arithmetic("*", a[0], Constant(180/math.Pi)) }},
 		"radians":     {params: "f", duck: "($1 * (pi() / 180))"},
 		"cot": {params: "f", build: func(e *Env, a []tree.Expr) tree.Expr {
 			return goCall("finite", doubleType, call("reciprocal", doubleType, e.Function("tan", a[0])))
@@ -30,16 +31,18 @@ func mathRows() map[string]row {
 		"atan2":      {params: "ff", duck: "atan2($1, $2)"},
 		"atan":       {params: "f|f", defaults: []any{1.0}, duck: "atan2($1, $2)"},
 		"conv":       {params: "sii", inGo: "conv"},
-		"crc32":      {params: "b", result: tree.IntOf(10), inGo: "crc32"},
+		"crc32":      {params: "b", result: tree.IntOf(10).WithSign(tree.WideUnsigned), inGo: "crc32"},
 		"count_bits": {duck: "bit_count(CAST($1 AS UBIGINT))"},
 		"floor":      {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_down", a[0]) }},
 		"ceil":       {params: "n", build: func(_ *Env, a []tree.Expr) tree.Expr { return toWhole("round_up", a[0]) }},
 		"round":      {params: "n|i", defaults: []any{0}, build: rounding("round_exact", "round_double")},
 		"truncate":   {params: "ni", build: rounding("cut_exact", "truncate_double")},
 		"format":     {params: "ni|s", defaults: []any{"en_US"}, build: (*Env).format},
-		"pi":         {params: "-", build: func(*Env, []tree.Expr) tree.Expr { return Constant(math.Pi) }},
-		"bin":        {params: "a", build: inBase(2)},
-		"oct":        {params: "a", build: inBase(8)},
+		"pi": {params: "-", build: func(*Env, []tree.Expr) tree.Expr {
+			return &tree.Literal{Of: tree.Type{Kind: tree.Double, Places: 6}, Value: math.Pi}
+		}},
+		"bin": {params: "a", build: inBase(2)},
+		"oct": {params: "a", build: inBase(8)},
 		"interval": {params: "nn*", build: func(e *Env, a []tree.Expr) tree.Expr {
 			branches := []tree.Expr{e.Function("isnull", a[0]), Constant(-1)}
 			for i, edge := range a[1:] {
@@ -51,7 +54,7 @@ func mathRows() map[string]row {
 			return call("count_bits", tree.IntOf(2), e.bits(a[0]))
 		}},
 		"pow": {params: "ff", build: func(_ *Env, a []tree.Expr) tree.Expr {
-			return goCall("finite", doubleType, call("raise", doubleType, a...))
+			return goCall("real", doubleType, call("raise", doubleType, a...))
 		}},
 		"exp": {params: "f", build: func(_ *Env, a []tree.Expr) tree.Expr {
 			return goCall("finite", doubleType, call("exponential", doubleType, a...))
@@ -85,13 +88,21 @@ func inBase(base int) func(*Env, []tree.Expr) tree.Expr {
 	return func(e *Env, a []tree.Expr) tree.Expr { return e.Function("conv", a[0], Constant(10), Constant(base)) }
 }
 
+// whole returns a number as a function that leaves integers alone does.
+func whole(x tree.Expr) tree.Expr {
+	if t := x.Type(); t.Kind == tree.Int {
+		return retype(x, widened(t, t.Whole))
+	}
+	return x
+}
+
 // toWhole is FLOOR or CEIL.
 func toWhole(name string, x tree.Expr) tree.Expr {
 	switch t := x.Type(); {
 	case t.Kind == tree.Double:
-		return call(name, t, x)
-	case t.Kind == tree.Int || t.Unsigned:
-		return x
+		return call(name, doubleType, x)
+	case isInteger(t):
+		return whole(x)
 	case t.Whole+1 < tree.IntDigits:
 		return call(name, tree.IntOf(t.Whole+1), x)
 	default:
@@ -107,22 +118,22 @@ func rounding(exact, double string) func(*Env, []tree.Expr) tree.Expr {
 		places := int(max(-tree.MaxDigits, min(constant, tree.MaxScale)))
 		switch {
 		case t.Kind == tree.Double:
-			return goCall(double, t, a...)
+			return goCall(double, doubleType, a...)
 		case isNull(a[1]):
 			return null(t)
 		case !ok:
 			x = Settle(x) // the scale cannot follow the places, so it stays
 			digits := goCall("round_digits", wideType, unscale(x, wideType), e.Arithmetic("-", Constant(t.Scale), a[1]), Constant(exact == "cut_exact"))
 			if t.Kind == tree.Int {
-				return cast(digits, intType)
+				return cast(digits, widened(t, t.Whole+1))
 			}
 			return rescale(digits, tree.DecimalOf(t.Whole+1, t.Scale, 0))
 		case places >= t.Held():
-			return x
+			return whole(x)
 		}
 		result := tree.DecimalOf(t.Whole+1, max(0, min(places, t.Scale)), 0)
 		if t.Kind == tree.Int {
-			result = tree.IntOf(t.Whole + 1)
+			result = widened(t, t.Whole+1)
 		} else if t.Unsigned {
 			result = t
 		}
@@ -144,10 +155,8 @@ func (e *Env) format(a []tree.Expr) tree.Expr {
 	x := a[0]
 	if t := x.Type(); t.Kind == tree.Double {
 		x = e.Function("round", x, e.Function("greatest", a[1], Constant(0)))
-	} else if t.Guard > 0 {
-		x = retype(x, tree.DecimalOf(t.Whole, t.Held(), 0))
 	}
-	return goCall("format", textType, e.Text(x), a[1])
+	return goCall("format", textType, e.Text(unguarded(x)), a[1])
 }
 
 // secondsToMicros returns a number of seconds as microseconds, and how many digits of fraction it shows.

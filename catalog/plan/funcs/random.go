@@ -8,7 +8,12 @@ import (
 )
 
 // IsRandom reports whether x holds a call of RAND or UUID, outside any subquery.
-func IsRandom(x tree.Expr) bool { return len(draws(x, map[tree.Expr]map[*tree.Call]int{})) > 0 }
+func IsRandom(x tree.Expr) bool { return tree.Holds(x, isDraw) }
+
+func isDraw(x tree.Expr) bool {
+	c, ok := x.(*tree.Call)
+	return ok && (c.Name == "random" || c.Name == "uuid")
+}
 
 // CheckDraws refuses an expression whose translation would evaluate one call of RAND or UUID twice, and get two values.
 func CheckDraws(x tree.Expr) {
@@ -26,7 +31,7 @@ func draws(x tree.Expr, known map[tree.Expr]map[*tree.Call]int) map[*tree.Call]i
 		return counts
 	}
 	counts := map[*tree.Call]int{}
-	if c.Name == "random" || c.Name == "uuid" {
+	if isDraw(c) {
 		counts[c] = 1
 	}
 	form, _ := DuckDB(c.Name)

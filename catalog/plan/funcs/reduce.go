@@ -28,7 +28,8 @@ type reducer struct {
 }
 
 var reducers = func() map[string]reducer {
-	const many = 1 << 16
+	const many, rankDigits = 1 << 16, 14
+	rankType := tree.IntOf(rankDigits).WithSign(tree.WideUnsigned)
 	rows := map[string]reducer{
 		"count":          {0, many, false, (*Env).count},
 		"sum":            {1, 1, false, (*Env).sum},
@@ -38,7 +39,7 @@ var reducers = func() map[string]reducer {
 		"group_concat":   {1, many, false, (*Env).groupConcat},
 		"json_arrayagg":  {1, 1, false, func(e *Env, u Use) tree.Expr { return e.collect(u, "[]", e.jsonItem(u.Args[0])) }},
 		"json_objectagg": {2, 2, false, func(e *Env, u Use) tree.Expr { return e.collect(u, "{}", e.jsonMember(u.Args[0], u.Args[1])) }},
-		"ntile":          {1, 1, true, func(_ *Env, u Use) tree.Expr { return u.add(u.Name, intType, u.amount(0, 1)) }},
+		"ntile":          {1, 1, true, func(_ *Env, u Use) tree.Expr { return u.add(u.Name, rankType, u.amount(0, 1)) }},
 		"lag":            {1, 3, true, (*Env).shifted},
 		"lead":           {1, 3, true, (*Env).shifted},
 		"nth_value": {2, 2, true, func(_ *Env, u Use) tree.Expr {
@@ -49,7 +50,7 @@ var reducers = func() map[string]reducer {
 		rows[name] = reducer{1, 1, true, func(_ *Env, u Use) tree.Expr { return u.addValue(name, Settle(u.Args[0])) }}
 	}
 	for name, t := range map[string]tree.Type{
-		"row_number": intType, "rank": intType, "dense_rank": intType, "percent_rank": doubleType, "cume_dist": doubleType,
+		"row_number": rankType, "rank": rankType, "dense_rank": rankType, "percent_rank": doubleType, "cume_dist": doubleType,
 	} {
 		rows[name] = reducer{0, 0, true, func(_ *Env, u Use) tree.Expr { return u.add(name, t) }}
 	}
@@ -57,7 +58,9 @@ var reducers = func() map[string]reducer {
 		"std": "stddev_pop", "stddev": "stddev_pop", "stddev_pop": "stddev_pop", "stddev_samp": "stddev_samp",
 		"variance": "var_pop", "var_pop": "var_pop", "var_samp": "var_samp",
 	} {
-		rows[name] = reducer{1, 1, false, func(e *Env, u Use) tree.Expr { return u.add(native, doubleType, e.double(u.Args[0])) }}
+		rows[name] = reducer{1, 1, false, func(e *Env, u Use) tree.Expr {
+			return goCall("real", doubleType, u.add(native, doubleType, e.double(u.Args[0])))
+		}}
 	}
 	for name, empty := range map[string]int{"bit_and": -1, "bit_or": 0, "bit_xor": 0} {
 		rows[name] = reducer{1, 1, false, func(e *Env, u Use) tree.Expr {
@@ -83,7 +86,11 @@ func (e *Env) Reduce(u Use) tree.Expr {
 	if u.Distinct && !slices.Contains([]string{"count", "sum", "avg", "min", "max", "group_concat"}, u.Name) {
 		Refuse("DISTINCT in %s", strings.ToUpper(u.Name))
 	}
-	return r.build(e, u)
+	result := r.build(e, u)
+	if result.Type().Kind == tree.JSON {
+		return retype(result, documentOf(u.Args...))
+	}
+	return result
 }
 
 func (u Use) add(name string, t tree.Type, args ...tree.Expr) tree.Expr {
@@ -120,11 +127,11 @@ func (e *Env) sum(u Use) tree.Expr {
 		x = Settle(x)
 	}
 	t := x.Type()
-	if t.Kind != tree.Double {
-		const rowDigits = 22 // what MySQL allows for the number of rows
-		t = tree.DecimalOf(t.Whole+rowDigits, t.Scale, t.Guard)
+	if t.Kind == tree.Double {
+		return goCall("finite", t, u.add("sum", t, x))
 	}
-	return u.add("sum", t, x)
+	const rowDigits = 22 // what MySQL allows for the number of rows
+	return u.add("sum", tree.DecimalOf(t.Whole+rowDigits, t.Scale, t.Guard), x)
 }
 
 func (e *Env) average(u Use) tree.Expr {

@@ -18,6 +18,8 @@ type Env struct {
 	Zone *time.Location
 	// DivisionDigits is div_precision_increment, and WeekMode is default_week_format.
 	DivisionDigits, WeekMode int
+	// FailsOnZero makes division by zero an error. SubtractsSigned is NO_UNSIGNED_SUBTRACTION.
+	FailsOnZero, SubtractsSigned bool
 
 	table map[string]row
 }
@@ -125,8 +127,11 @@ func (e *Env) Function(name string, args ...tree.Expr) tree.Expr {
 		result = call(name, r.result, args...)
 	}
 	if t := result.Type(); t.Kind == tree.Text && strings.ContainsAny(letters, "se") {
-		t.Collation = collationOf(args...)
+		prevailing := collated(args...)
+		t.Collation, t.Collated = prevailing.Collation, prevailing.Collated
 		return retype(result, t)
+	} else if t.Kind == tree.JSON {
+		return retype(result, documentOf(args...))
 	}
 	return result
 }
@@ -142,7 +147,7 @@ func (e *Env) argument(function string, letter byte, arg tree.Expr) tree.Expr {
 		if letter == 'e' && t.Collation == tree.Folded {
 			Refuse("%s under a case-insensitive collation", strings.ToUpper(function))
 		}
-		return retype(e.Text(arg), tree.Type{Kind: tree.Text, Collation: t.Collation})
+		return retype(e.Text(arg), collated(arg))
 	case 'b':
 		return e.bytes(arg)
 	case 'i':

@@ -151,7 +151,7 @@ func (e *Env) Like(x, pattern, escape tree.Expr) tree.Expr {
 	if text, ok := ValueOf[string](escape); !ok || utf8.RuneCountInString(text) > 1 {
 		WrongArguments.Fail("Incorrect arguments to ESCAPE")
 	}
-	folded := collationOf(x, pattern) == tree.Folded
+	folded := collated(x, pattern).Collation == tree.Folded
 	if pattern.Type().Kind == tree.Binary && x.Type().Kind == tree.Text { // LIKE BINARY, which differs only in what _ matches
 		pattern, folded = e.Text(pattern), false
 		if text, ok := ValueOf[string](pattern); !ok || strings.Contains(text, "_") {
@@ -177,7 +177,7 @@ func searching(name string, result tree.Type) func(*Env, []tree.Expr) tree.Expr 
 }
 
 func (e *Env) matchType(subject, pattern, given tree.Expr) tree.Expr {
-	if collationOf(subject, pattern) == tree.Folded {
+	if collated(subject, pattern).Collation == tree.Folded {
 		return e.Function("concat", Constant("i"), given)
 	}
 	return given

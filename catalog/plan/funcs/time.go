@@ -14,7 +14,7 @@ func timeRows() map[string]row {
 		"microsecond": {params: "c", result: tree.IntOf(6), duck: "(abs($1) % 1000000)"},
 		"clamp_time": {duck: "(CASE WHEN $1 > 3020399000000 THEN 3020399000000 " +
 			"WHEN $1 < -3020399000000 THEN -3020399000000 ELSE $1 END)"},
-		"time":           {params: "c", build: first},
+		"time":           {params: "c", build: func(_ *Env, a []tree.Expr) tree.Expr { return computed(a[0]) }},
 		"time_format":    {params: "cs", result: textType, inGo: "time_format"},
 		"time_to_sec":    {params: "c", build: func(_ *Env, a []tree.Expr) tree.Expr { return microsToSeconds(micros(a[0]), 0) }},
 		"addtime":        {params: "ac", build: func(e *Env, a []tree.Expr) tree.Expr { return e.addTime(a[0], a[1], 1) }},

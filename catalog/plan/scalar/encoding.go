@@ -51,10 +51,14 @@ func encodingFunctions() []Function {
 		}),
 		define("export_set", "isssi>s", func(r *row) {
 			names := make([]string, min(uint64(r.int(4)), 64))
+			choices, size := [2]string{r.text(2), r.text(1)}, (len(names)-1)*len(r.bytes(3))
 			for i := range names {
-				names[i] = r.text(2 - int(r.int(0)>>i&1))
+				names[i] = choices[r.int(0)>>i&1]
+				size += len(names[i])
 			}
-			r.AppendString(strings.Join(names, r.text(3)))
+			if size <= maxResultBytes {
+				r.AppendString(strings.Join(names, r.text(3)))
+			}
 		}),
 		define("soundex", "s>s", func(r *row) { r.AppendBytes(soundex(r.text(0))) }),
 		define("inet_aton", "s>i", inetAton),

@@ -13,10 +13,7 @@ import (
 func jsonFunctions() []Function {
 	return []Function{
 		onJSON("json_text", "s>s", (*row).appendJSON),
-		onJSON("json_parse", "s>s", func(r *row, doc *jsondoc.Value) {
-			doc.Walk(respellNumber)
-			r.appendJSON(doc)
-		}),
+		onJSON("json_parse", "s>s", func(r *row, doc *jsondoc.Value) { r.appendJSON(Respelled(doc)) }),
 		onJSON("json_key", "s>b", func(r *row, doc *jsondoc.Value) { r.appendText(doc.AppendKey(r.Data)) }),
 		onJSON("json_unquote", "s>s", func(r *row, doc *jsondoc.Value) { r.AppendString(doc.Unquoted()) }),
 		onJSON("json_type", "s>s", func(r *row, doc *jsondoc.Value) { r.AppendString(jsonType(doc)) }),
@@ -180,11 +177,14 @@ func jsonDouble(value float64) []byte {
 	return text
 }
 
-// respellNumber does what MySQL does on reading JSON text: all but 64-bit integers become doubles.
-func respellNumber(v *jsondoc.Value) {
-	if v.Kind == jsondoc.Number && jsonType(v) == "DOUBLE" {
-		*v = *jsondoc.NewNumber(jsonDouble(textDouble(v.Unquoted())))
-	}
+// Respelled changes a document as MySQL does on reading JSON text: all numbers but 64-bit integers become doubles.
+func Respelled(doc *jsondoc.Value) *jsondoc.Value {
+	doc.Walk(func(v *jsondoc.Value) {
+		if v.Kind == jsondoc.Number && jsonType(v) == "DOUBLE" {
+			*v = *jsondoc.NewNumber(jsonDouble(textDouble(v.Unquoted())))
+		}
+	})
+	return doc
 }
 
 func jsonType(v *jsondoc.Value) string {

@@ -10,13 +10,25 @@ import (
 
 func jsonEditFunctions() []Function {
 	return []Function{
-		onJSON("json_pretty", "s>s", func(r *row, doc *jsondoc.Value) { r.appendText(doc.AppendPretty(r.Data, 0)) }),
+		onJSON("json_pretty", "s>s", func(r *row, doc *jsondoc.Value) {
+			if indentation(doc, 1) <= maxResultBytes {
+				r.appendText(doc.AppendPretty(r.Data, 0))
+			}
+		}),
 		editingArray("json_array_append", jsondoc.Path.AppendAt),
 		editingArray("json_array_insert", jsondoc.Path.InsertAt),
 		merging("json_merge_patch", (*jsondoc.Value).Patch),
 		merging("json_merge_preserve", (*jsondoc.Value).Merge),
 		defineFallible("json_search", "sssl>s", jsonSearch),
 	}
+}
+
+// indentation is about how many spaces JSON_PRETTY puts inside a value at some depth.
+func indentation(v *jsondoc.Value, depth int) (spaces int) {
+	for _, item := range v.Items() {
+		spaces += 2*depth + indentation(item, depth+1)
+	}
+	return spaces
 }
 
 func editingArray(name string, edit func(path jsondoc.Path, root, value *jsondoc.Value) error) Function {

@@ -8,9 +8,11 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"tarn/storage/batch"
 )
 
-// maxPlaces is the most digits that FORMAT puts after the point.
+// maxPlaces is the most digits that MySQL shows after the point.
 const maxPlaces = 30
 
 func numberFunctions() []Function {
@@ -20,12 +22,12 @@ func numberFunctions() []Function {
 		define("text_int", "s>i", func(r *row) { r.AppendWord(textInt(r.text(0))) }),
 		define("round_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.RoundToEven)) }),
 		define("truncate_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.Trunc)) }),
-		defineFallible("finite", "f>f", func(r *row) error {
-			if r.AppendFloat(r.float(0)); math.IsInf(r.float(0), 0) || math.IsNaN(r.float(0)) {
-				return errors.New("DOUBLE value is out of range")
-			}
-			return nil
+		define("double_places", "fi>s", func(r *row) {
+			r.appendText(strconv.AppendFloat(r.Data, r.float(0), 'f', int(min(r.int(1), maxPlaces)), 64))
 		}),
+		checking("finite", "f>f", "DOUBLE", func(bits int64) bool { return bits&math.MaxInt64 == infinityBits }),
+		checking("real", "f>f", "DOUBLE", func(bits int64) bool { return bits&math.MaxInt64 >= infinityBits }), // or NaN
+		checking("check_natural", "i>i", "BIGINT UNSIGNED", func(value int64) bool { return value < 0 }),
 		define("double_int", "f>i", func(r *row) {
 			if value := max(math.RoundToEven(r.float(0)), math.MinInt64); value < math.MaxInt64 {
 				r.AppendWord(int64(value))
@@ -43,6 +45,24 @@ func numberFunctions() []Function {
 			r.appendText(append(r.Data, groupDigits(number.FloatString(places))...))
 		}),
 	}
+}
+
+const infinityBits = 0x7ff << 52
+
+// checking defines a function that passes its argument on, and fails on a word that is out of a type's range.
+func checking(name, signature, typeName string, outside func(word int64) bool) Function {
+	f := define(name, signature, nil)
+	f.Eval = func(args []batch.Column, out *batch.Column) error {
+		in := &args[0]
+		for at, word := range in.Words {
+			if outside(word) && in.States[at] == batch.Present {
+				return errors.New(typeName + " value is out of range")
+			}
+		}
+		out.AppendRange(in, 0, in.Len())
+		return nil
+	}
+	return f
 }
 
 // AppendDouble appends MySQL's text for a DOUBLE, or for a FLOAT if bits is 32.
@@ -136,10 +156,10 @@ func roundDouble(value float64, places int64, round func(float64) float64) float
 	places = max(-400, min(places, 400))
 	if places < 0 {
 		unit := math.Pow10(int(-places))
-		if math.IsInf(unit, 0) {
-			return 0
+		if rounded := round(value/unit) * unit; !math.IsInf(unit, 0) && !math.IsInf(rounded, 0) {
+			return rounded
 		}
-		return round(value/unit) * unit
+		return 0
 	}
 	unit := math.Pow10(int(places))
 	if math.IsInf(unit, 0) || math.IsInf(value*unit, 0) {

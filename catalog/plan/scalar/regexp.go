@@ -230,6 +230,9 @@ func regexpReplace(r *row) error {
 				if match[2*group] >= 0 {
 					out = append(out, subject[match[2*group]:match[2*group+1]]...)
 				}
+				if len(out)-len(r.Data) > maxResultBytes {
+					return nil
+				}
 			}
 		}
 		if done = match[1]; len(out)-len(r.Data) > maxResultBytes {

@@ -133,6 +133,16 @@ func withOperands(e Expr, change func(Expr) Expr) Expr {
 	return e
 }
 
+// Holds reports whether e or a part of it passes a test. It does not enter a subquery's Input.
+func Holds(e Expr, test func(Expr) bool) bool {
+	found := false
+	Replace(e, func(part Expr) Expr {
+		found = found || test(part)
+		return nil
+	})
+	return found
+}
+
 // Reads returns the columns that e reads, those that its subqueries take from outside included.
 func Reads(e Expr) []*Column {
 	var columns []*Column

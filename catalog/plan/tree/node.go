@@ -19,6 +19,8 @@ type Scan struct {
 	Fields []batch.Field
 	// Bounds hold for every row that can affect the result. The query tests them again.
 	Bounds []Bound
+	// Caseless has, for some columns by name, texts of which such a row must hold one, but for letter case.
+	Caseless map[string][]string
 	// Outputs has one column for each field.
 	Outputs []*Column
 	// Key is the table's primary key, used or not.

@@ -44,11 +44,31 @@ func (k Kind) HasDate() bool { return k.IsTemporal() && k != Time }
 // Collation says which strings are equal, and how they sort.
 type Collation uint8
 
-// The collations. Stored text is always Exact; the others come from COLLATE.
+// The collations. Text is Exact unless COLLATE, in the query or in a column's definition, says otherwise.
 const (
 	Exact  Collation = iota // utf8mb4_0900_bin
 	Padded                  // utf8mb4_bin: trailing spaces are ignored
 	Folded                  // utf8mb4_0900_ai_ci: case and accents are ignored
+)
+
+// Sign says whether an Int is one of MySQL's unsigned types. Arithmetic on those fails where it would go below zero.
+type Sign uint8
+
+// The signs of an Int.
+const (
+	Signed         Sign = iota
+	NarrowUnsigned      // narrower than BIGINT, so that a signed integer can hold it too
+	WideUnsigned        // BIGINT UNSIGNED, where the value is known to fit a signed one
+)
+
+// Opaque is a set of the types that MySQL remembers inside a JSON value, and that its text does not show.
+type Opaque uint8
+
+// The members of an Opaque.
+const (
+	OpaqueDecimal Opaque = 1 << iota
+	OpaqueUnsigned
+	OpaqueTemporal
 )
 
 // Limits of exact numbers and fractional seconds.
@@ -71,11 +91,19 @@ type Type struct {
 	Guard int
 	// Unsigned marks BIGINT UNSIGNED, which is held as a decimal.
 	Unsigned bool
+	// Sign is that of an Int.
+	Sign Sign
+	// Places, unless 0, is how many digits a double shows after the point. PI() starts this.
+	Places int
+	// Opaque says what may have been put into a JSON value.
+	Opaque Opaque
 	// Dated marks text that a date function made. Where a number or a time is wanted, it is a date again.
 	Dated bool
 	// Hex marks a literal such as 0x1F, which is bytes, or a number where one is wanted.
 	Hex       bool
 	Collation Collation
+	// Collated says that the query names the collation, which then prevails over a column's.
+	Collated bool
 }
 
 // Of returns the widest type of a kind that has no scale.
@@ -91,6 +119,15 @@ func Of(kind Kind) Type {
 
 // IntOf returns the integer type of so many digits.
 func IntOf(digits int) Type { return Type{Kind: Int, Whole: min(digits, IntDigits)} }
+
+// WithSign returns an integer type with another sign.
+func (t Type) WithSign(sign Sign) Type {
+	t.Sign = sign
+	return t
+}
+
+// IsUnsigned reports whether t is an unsigned integer of any width.
+func (t Type) IsUnsigned() bool { return t.Unsigned || t.Sign != Signed }
 
 // DecimalOf returns a decimal type, with as many of the whole digits as fit.
 func DecimalOf(whole, scale, guard int) Type {
