@@ -19,11 +19,15 @@ func (w *Writer) Apply(ctx context.Context, change Change) error {
 	if w.direct {
 		return w.main.steps.Apply(ctx, change.Change)
 	}
-	err := w.applyLayers(ctx, &change)
-	if _, stops := errors.AsType[*StopError](err); stops {
-		w.Rollback() // some layers have the change, and others have not
+	if len(change.Delete) == 0 {
+		return w.applyLayers(ctx, &change)
 	}
-	return err
+	return w.main.together(ctx, func() error {
+		if err := w.main.steps.Apply(ctx, table.Change{Delete: change.Delete}); err != nil {
+			return err
+		}
+		return w.applyLayers(ctx, &change)
+	})
 }
 
 func (w *Writer) applyLayers(ctx context.Context, change *Change) error {

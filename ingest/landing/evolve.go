@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"tarn/storage/batch"
 	"tarn/storage/table"
@@ -27,6 +28,11 @@ func (w *Writer) Evolve(ctx context.Context, columns Columns) (*batch.Schema, er
 	source := w.Schema()
 	if source == nil {
 		source = new(batch.Schema)
+	}
+	if len(source.Key) == 0 && len(w.main.schema().Key) > 0 {
+		if columns.Key = w.declaredKey(); slices.Contains(columns.Key, "") {
+			return nil, stopf("the table's key (%s) must be columns that the transform selects as they are", strings.Join(w.main.schema().KeyNames(), ", "))
+		}
 	}
 	next, err := table.Evolved(source, w.withDeclaredTypes(source, columns.Fields), columns.Key)
 	if err != nil {
@@ -53,6 +59,15 @@ func refusal(err error) error {
 		return err
 	}
 	return stopf("%w; undo the change at the source and resume the table, or drop the table to mirror it anew", err)
+}
+
+// declaredKey names the source's columns that the transform passes to the key of a table made beforehand.
+func (w *Writer) declaredKey() []string {
+	names := w.main.schema().KeyNames()
+	for i, name := range names {
+		names[i] = w.rules.transform.passedFrom(name)
+	}
+	return names
 }
 
 // withDeclaredTypes gives a new column of the source the type of the table's column that it is passed to.

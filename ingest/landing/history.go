@@ -153,6 +153,10 @@ func (p *pass) record() error {
 		if key == "" || p.shaper.ranking == nil && (replayed(order, was.order) || replayed(order, p.layer.Truncated)) {
 			continue
 		}
+		if p.shaper.ranking == nil && p.change.Verb != nil && p.change.Verb(int(origin)) == 'r' {
+			// A transaction that a snapshot did not see can have a lower position than the snapshot.
+			order = batch.AppendOrder(nil, []byte{0}, order.Millis(), order.Lane())
+		}
 		if op != batch.Upsert {
 			if len(order.Position()) == 0 {
 				order = batch.AppendOrder(nil, was.order.Position(), order.Millis(), order.Lane())

@@ -82,22 +82,26 @@ func (w *Writer) attach(ctx context.Context, l *layer, def catalog.Table) (err e
 }
 
 func (w *Writer) start(ctx context.Context) error {
-	source, err := w.storedSource()
+	source, err := w.rules.sourceOf(w.main.schema(), w.main.writer.Checkpoint())
 	if err != nil {
 		return err
 	}
 	moved := w.meet()
-	w.noteRules()
+	ruled := w.noteRules()
 	if w.direct = w.rules.plain() && len(w.main.Ahead) == 0; w.direct {
-		return w.setProperties()
-	}
-	if len(source.Fields) > 0 {
-		if err := w.adopt(ctx, source, nil); err != nil {
+		if err := w.setProperties(); err != nil || !ruled {
 			return err
 		}
+		return w.save(ctx, w.main, table.Change{Checkpoint: w.checkpoint})
 	}
-	if err := w.alignIfDue(ctx); err != nil || !moved {
+	if err := w.resumeWith(ctx, source); err != nil {
 		return err
+	}
+	switch err := w.alignIfDue(ctx); {
+	case err != nil || !moved && !ruled:
+		return err
+	case !moved:
+		return w.save(ctx, w.main, table.Change{})
 	}
 	// The target commits last, so a layer that it names has committed its first step.
 	for _, l := range slices.Backward(w.layers) {
@@ -109,6 +113,21 @@ func (w *Writer) start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// resumeWith adopts the stored columns of the source, unless an empty table still waits for the key that the rules need.
+func (w *Writer) resumeWith(ctx context.Context, source *batch.Schema) error {
+	if source == nil || len(source.Key) == 0 && w.rules.needsKey() != "" && w.main.table.Committed().Rows() == 0 {
+		return nil
+	}
+	if w.history == nil {
+		return w.adopt(ctx, source, nil)
+	}
+	before := len(w.history.schema().Fields)
+	err := w.adopt(ctx, source, nil)
+	// A crash may have taken a new column from history, and with it the default that the target was filled with.
+	w.history.Unaligned = w.history.Unaligned || before > 0 && len(w.history.schema().Fields) > before && len(w.main.Ahead) > 0
+	return err
 }
 
 // meet takes every layer to the lowest step of any, and reports whether one has moved or joined.
@@ -142,35 +161,53 @@ func (w *Writer) meet() (moved bool) {
 	return moved
 }
 
-// noteRules asks for a repair if the table's rows were shaped by other rules.
-func (w *Writer) noteRules() {
+// noteRules reports whether the table was last fed under other rules, and asks for a repair if its rows may show that.
+func (w *Writer) noteRules() (changed bool) {
 	main, fingerprint := w.main, w.rules.transform.fingerprint()
+	changed = w.checkpoint != nil && (main.Transform != fingerprint || main.Deletes != w.rules.Deletes)
 	switch {
-	case w.checkpoint == nil || main.table.Live().Rows() == 0:
+	case !changed || len(main.schema().Fields) == 0:
 	case main.Transform != fingerprint:
 		w.repair = "the transform has changed, and older rows are as the earlier one left them"
-	case main.Deletes != w.rules.Deletes && w.rules.Deletes != IgnoreDeletes && main.Deletes != ApplyDeletes:
+	case w.rules.Deletes != IgnoreDeletes && main.Deletes != ApplyDeletes:
 		w.repair = "the option deletes has changed, and the table may hold rows that the source has deleted"
 	}
 	main.Transform, main.Deletes, main.Source = fingerprint, w.rules.Deletes, nil
+	return changed
 }
 
-// storedSource returns the source's columns as far as the table knows them.
-func (w *Writer) storedSource() (*batch.Schema, error) {
-	schema, source := w.main.schema(), new(batch.Schema)
+// SourceSchema returns the columns of a table's source, as a Writer would, or nil while there are none.
+func (l *Lake) SourceSchema(ctx context.Context, def catalog.Table, rules *Rules) (*batch.Schema, error) {
+	opened, err := l.catalog.Open(ctx, def)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := opened.Writer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rules.sourceOf(opened.Schema(), writer.Checkpoint())
+}
+
+// sourceOf returns the source's columns as far as a table's own and its checkpoint tell them, or nil.
+func (r *Rules) sourceOf(schema *batch.Schema, stored []byte) (*batch.Schema, error) {
+	checkpoint, state, err := splitCheckpoint(stored)
 	switch {
-	case w.rules.transform != nil && w.main.Source != nil:
-		if err := json.Unmarshal(w.main.Source, source); err != nil {
+	case err != nil || len(schema.Fields) == 0:
+		return nil, err
+	case r.transform != nil && state.Source != nil:
+		source := new(batch.Schema)
+		if err := json.Unmarshal(state.Source, source); err != nil {
 			return nil, stopf("its checkpoint cannot be read: %w", err)
 		}
 		return source, nil
-	case w.rules.transform != nil && (w.main.found.checkpoint == nil || w.main.Transform != 0):
-		return source, nil // the table's columns are the transform's
-	case w.rules.Deletes != SoftDeletes:
+	case r.transform != nil && (checkpoint == nil || state.Transform != 0):
+		return nil, nil // the table's columns are the transform's
+	case r.Deletes != SoftDeletes:
 		return schema, nil
 	}
-	source.Fields = slices.DeleteFunc(slices.Clone(schema.Fields), func(f batch.Field) bool {
+	fields := slices.DeleteFunc(slices.Clone(schema.Fields), func(f batch.Field) bool {
 		return strings.EqualFold(f.Name, deletedColumn) || strings.EqualFold(f.Name, deletedAtColumn)
 	})
-	return Columns{Fields: source.Fields, Key: schema.KeyNames()}.schema()
+	return Columns{Fields: fields, Key: schema.KeyNames()}.schema()
 }

@@ -44,7 +44,7 @@ func (p *pass) run() error {
 		return err
 	}
 	if p.rows.Schema != p.shaper.shaped {
-		if err := p.fit(p.ctx, p.layer, p.shaper, p.rows.Schema, nil); err != nil {
+		if err := p.takeNewTypes(); err != nil {
 			return err
 		}
 	}
@@ -56,6 +56,29 @@ func (p *pass) run() error {
 		p.soften()
 	}
 	return p.write(p.rows)
+}
+
+// takeNewTypes gives their types to the computed columns that had none. If the table cannot take one, the rows with such values fail.
+func (p *pass) takeNewTypes() error {
+	err := p.fit(p.ctx, p.layer, p.shaper, p.rows.Schema, nil)
+	if _, refused := errors.AsType[*StopError](err); !refused {
+		return err
+	}
+	shaped := p.shaper.shaped
+	typed := columnsWhere(shaped, func(at int) bool { return shaped.Fields[at].Type != p.rows.Columns[at].Type })
+	p.keep(rowsWhere(len(p.origins), func(row int) bool {
+		fails := slices.ContainsFunc(typed, func(at int) bool { return p.rows.Columns[at].States[row] == batch.Present })
+		if fails {
+			p.failures = append(p.failures, Failure{Row: int(p.origins[row]), Cause: "the transform's result does not fit: " + err.Error()})
+		}
+		return !fails
+	}))
+	p.rows = p.rows.View()
+	p.rows.Schema = shaped
+	for _, at := range typed {
+		p.rows.Columns[at] = batch.Column{States: p.rows.Columns[at].States, Ends: make([]uint32, len(p.origins))}
+	}
+	return nil
 }
 
 // keep narrows the run to some of its rows.

@@ -120,6 +120,9 @@ func (r *Rules) sides(target catalog.Name) (sides []*layer) {
 // WantsOldRows reports whether deletes should carry the old row's values where the source has them.
 func (r *Rules) WantsOldRows() bool { return r.bronze != "" || r.orderBy != "" }
 
+// Transforms reports whether the table's rows are the result of a transform.
+func (r *Rules) Transforms() bool { return r.transform != nil }
+
 func (r *Rules) plain() bool { return *r == Rules{sparse: r.sparse} }
 
 // needsKey names an option that a table without a key cannot have, or returns "".

@@ -227,6 +227,19 @@ func (t *transform) passedAs(column string) string {
 	return ""
 }
 
+// passedFrom is the inverse of passedAs.
+func (t *transform) passedFrom(name string) string {
+	if t != nil {
+		if at := slices.IndexFunc(t.items, func(it item) bool { return it.passed && strings.EqualFold(it.name, name) }); at >= 0 {
+			return t.items[at].reads[0]
+		}
+	}
+	if strings.EqualFold(t.passedAs(name), name) {
+		return name
+	}
+	return ""
+}
+
 func (t *transform) fingerprint() uint64 {
 	if t == nil {
 		return 0
