@@ -144,7 +144,7 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 		return reject(record, cause), nil
 	}
 	f.checkpoint.Untyped = f.checkpoint.Untyped || d.Untyped
-	f.checkpoint.Schemaless = f.checkpoint.Schemaless || d.Untyped
+	f.checkpoint.Schemaless = f.checkpoint.Schemaless || d.Schemaless
 	if err := f.heedSignals(d); err != nil {
 		return err
 	}

@@ -9,11 +9,10 @@ import (
 	"strings"
 
 	"tarn/catalog"
+	"tarn/ingest/replica"
 	"tarn/ingest/sourcedb"
 	"tarn/ingest/spec"
 )
-
-var errNoReplica = errors.New("following Postgres's log is not supported yet")
 
 // kindOf says how a pipeline reads its connection.
 func kindOf(def catalog.Pipeline, connectionType string) spec.Kind {
@@ -53,7 +52,7 @@ func parseRoutes(def catalog.Pipeline, connection catalog.Connection) (*spec.Rou
 
 func (m *Manager) newRunner(routes *spec.Routes, connection catalog.Connection) (spec.Runner, error) {
 	if isReplica(routes) {
-		return nil, errNoReplica
+		return replica.New(m.env, routes, connection)
 	}
 	return newRunner(m, routes, connection)
 }
@@ -80,7 +79,7 @@ func (m *Manager) Check(ctx context.Context, def catalog.Pipeline) error {
 		}
 	}
 	if isReplica(routes) {
-		return errNoReplica
+		return withoutSecrets(replica.Check(ctx, routes, connection), connection)
 	}
 	return checkFormats(routes, connection)
 }
@@ -115,7 +114,7 @@ func (m *Manager) retire(ctx context.Context, name string, change func() error) 
 	rest := maps.Clone(m.current())
 	delete(rest, strings.ToLower(name))
 	m.replace(ctx, map[string]*managed{name: p}, rest)
-	if err = withoutSecrets(nil, connection); err == nil {
+	if err = withoutSecrets(replica.Drop(ctx, p.def, connection), connection); err == nil {
 		err = change()
 	}
 	if err != nil {
