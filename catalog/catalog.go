@@ -63,6 +63,7 @@ type Catalog struct {
 	handles  map[string]*handle // by table root
 	drafts   map[string]draft   // by table id
 	instants map[*Instant]struct{}
+	rounds   map[string]*Rounds // by pipeline id
 	watchers []Watcher
 }
 
@@ -70,6 +71,7 @@ type Catalog struct {
 // Connections stay sealed until Unlock.
 func Open(ctx context.Context, config Config) (*Catalog, error) {
 	c := &Catalog{config: config, store: config.Files.Store(), handles: map[string]*handle{}, drafts: map[string]draft{}, instants: map[*Instant]struct{}{}}
+	c.rounds = map[string]*Rounds{}
 	c.env = &table.Env{
 		Files:     config.Files,
 		Budget:    config.Budget,

@@ -101,6 +101,9 @@ func (c *Catalog) Open(ctx context.Context, def Table) (*table.Table, error) {
 		return opened, nil
 	}
 	opened, err := table.Open(ctx, c.env, h.def.Root)
+	if err == nil {
+		err = c.admit(ctx, opened)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open table %q: %w", def.FullName(), err)
 	}

@@ -74,12 +74,19 @@ func (c *Catalog) PutPipeline(ctx context.Context, p Pipeline) error {
 
 // DropPipeline removes a pipeline. Its tables stay, and still name it as the last to feed them.
 func (c *Catalog) DropPipeline(ctx context.Context, name string) error {
-	return c.log.update(ctx, func(s *state) ([]change, error) {
-		if _, ok := s.pipelines[fold(name)]; !ok {
+	var id string
+	err := c.log.update(ctx, func(s *state) ([]change, error) {
+		p, ok := s.pipelines[fold(name)]
+		if !ok {
 			return nil, named("pipeline", name, ErrNotFound)
 		}
+		id = p.ID
 		return []change{remove(kindPipeline, fold(name)), remove(kindProgress, fold(name))}, nil
 	})
+	if err == nil {
+		c.dropRounds(ctx, id)
+	}
+	return err
 }
 
 // PipelineState returns what SetPipelineState last stored, or nil. It is read-only.

@@ -26,6 +26,8 @@ type Summary struct {
 	Time        time.Time
 	Checkpoint  []byte
 	OpenRejects bool
+	// Round is the one whose record the last commit needs, in a table that changes in step with others.
+	Round int64
 	// Rows includes the live tail. Files and Bytes count data files.
 	Rows, Files, Bytes int64
 }
@@ -41,6 +43,7 @@ func summarize(committed, live *table.Snapshot) Summary {
 		Schema: live.Schema, Properties: live.Properties, Retention: live.Retention(), Rows: live.Rows(),
 		Version: committed.Version, Time: committed.Time, Checkpoint: committed.Checkpoint, OpenRejects: committed.OpenRejects(),
 	}
+	_, s.Round = committed.Round()
 	for _, part := range committed.Parts {
 		s.Files++
 		s.Bytes += part.Size

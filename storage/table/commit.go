@@ -20,26 +20,79 @@ const StreamingOperation = "STREAMING UPDATE"
 // Rows, rejects and the checkpoint are cut under the lock that Apply holds, so they agree.
 // Every file is durable before the one put-if-absent that names them all. A crash before that
 // put leaves only files that nothing names, and the source replays from the old checkpoint.
+//
+// It first waits until the table's Group, if it has one, is between two of its source's transactions.
 func (w *Writer) Commit(ctx context.Context, operation string) error {
-	return w.unheld(ctx, func() error { return w.commit(ctx, operation) })
-}
-
-func (w *Writer) commit(ctx context.Context, operation string) error {
-	t := w.table
-	if err := t.turn.take(ctx); err != nil {
-		return w.abort(err)
+	if err := w.table.boundary.take(ctx); err != nil {
+		return w.giveUpCommit(err)
 	}
-	defer t.turn.give()
-	cut, err := w.seal()
+	cut, err := w.startCommit(ctx)
+	w.table.boundary.give()
 	if cut == nil {
 		return err
 	}
-	defer t.releaseOutputs(&cut.held)
-	defer w.unseal()
+	return w.finishCommit(ctx, operation, cut)
+}
+
+// giveUpCommit ends the writer, unless that would cost a Group the transaction that it is applying.
+func (w *Writer) giveUpCommit(cause error) error {
+	w.table.mu.Lock()
+	defer w.table.mu.Unlock()
+	if w.table.midway {
+		return cause
+	}
+	return w.abortLocked(cause)
+}
+
+// startCommit is takeCut for a caller that has no hold. A cut is passed on to finishCommit.
+func (w *Writer) startCommit(ctx context.Context) (*cut, error) {
+	if err := w.enter(ctx); err != nil {
+		return nil, err
+	}
+	cut, err := w.takeCut(ctx)
+	if cut == nil {
+		w.table.gate.Release(1)
+	}
+	return cut, err
+}
+
+func (w *Writer) finishCommit(ctx context.Context, operation string, cut *cut) error {
+	defer w.table.gate.Release(1)
+	return w.writeCut(ctx, operation, cut)
+}
+
+func (w *Writer) commit(ctx context.Context, operation string) error {
+	cut, err := w.takeCut(ctx)
+	if cut == nil {
+		return err
+	}
+	return w.writeCut(ctx, operation, cut)
+}
+
+// takeCut seals a commit, and keeps the table's turn if there is one to make.
+func (w *Writer) takeCut(ctx context.Context) (*cut, error) {
+	if err := w.table.turn.take(ctx); err != nil {
+		return nil, w.abort(err)
+	}
+	cut, err := w.seal()
+	if cut == nil {
+		w.table.turn.give()
+	}
+	return cut, err
+}
+
+func (w *Writer) writeCut(ctx context.Context, operation string, cut *cut) error {
+	defer w.endCommit(cut)
 	if err := w.commitCut(ctx, operation, cut); err != nil {
 		return w.abort(err)
 	}
 	return nil
+}
+
+func (w *Writer) endCommit(cut *cut) {
+	w.unseal()
+	w.table.releaseOutputs(&cut.held)
+	w.table.turn.give()
 }
 
 // cut is what a commit holds besides the rows in Writer.sealed.
@@ -59,12 +112,15 @@ func (w *Writer) seal() (*cut, error) {
 	}
 	w.stageBuffer()
 	w.sealed = w.view()
+	w.sealed.rounds = w.nextMarks()
 	if !w.table.held {
 		w.table.setLive(w.sealed)
 	}
 	w.uncommitted.Store(0)
 	return &cut{
-		domains: map[string]string{checkpointDomain: string(w.checkpoint), orderDomain: encodeDomain(w.order)},
+		domains: map[string]string{
+			checkpointDomain: string(w.checkpoint), orderDomain: encodeDomain(w.order), roundsDomain: encodeDomain(w.sealed.rounds),
+		},
 		ledgers: w.ledgers.seal(), staging: slices.Clone(w.staging),
 	}, nil
 }
@@ -199,8 +255,8 @@ func (w *Writer) land(committed *Snapshot, state *delta.State, adjust func()) {
 	} else {
 		t.schema.Store(committed.Schema)
 	}
-	if w.err == nil && t.Live().step >= committed.step {
-		t.setLive(t.Live().at(state, committed.runs))
+	if w.err == nil && t.live.Load().step >= committed.step {
+		t.setLive(t.live.Load().at(state, committed.runs))
 	} else {
 		t.setLive(committed)
 	}

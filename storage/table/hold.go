@@ -28,6 +28,10 @@ type Hold struct {
 // Hold waits for other holds, commits what others have applied, and keeps their later
 // changes waiting until Release.
 func (t *Table) Hold(ctx context.Context) (*Hold, error) {
+	if err := t.boundary.take(ctx); err != nil {
+		return nil, err
+	}
+	defer t.boundary.give()
 	if err := t.gate.Acquire(ctx, wholeGate); err != nil {
 		return nil, err
 	}
@@ -56,7 +60,7 @@ func (t *Table) startHold(ctx context.Context) (*Hold, error) {
 		return nil, w.err
 	}
 	t.held = true
-	pinned, unpin := Pin(t)
+	pinned, unpin := t.env.pin(1, func(int) *Snapshot { return t.live.Load() })
 	h := &Hold{Writer: w, Snapshot: pinned[0]}
 	h.Release = sync.OnceFunc(func() {
 		h.end()
@@ -89,6 +93,15 @@ func (h *Hold) Commit(ctx context.Context, operation string) error { return h.co
 
 // unheld runs a change by someone who has no hold, once nobody else has one.
 func (w *Writer) unheld(ctx context.Context, change func() error) error {
+	if err := w.enter(ctx); err != nil {
+		return err
+	}
+	defer w.table.gate.Release(1)
+	return change()
+}
+
+// enter takes one of the gate's weight, unless it fails.
+func (w *Writer) enter(ctx context.Context) error {
 	gate := w.table.gate
 	if !gate.TryAcquire(1) {
 		if err := gate.Acquire(ctx, 1); err != nil {
@@ -96,9 +109,9 @@ func (w *Writer) unheld(ctx context.Context, change func() error) error {
 			return fmt.Errorf("%w (%w)", err, ErrRolledBack)
 		}
 	}
-	defer gate.Release(1)
 	if w.replaced.Load() {
+		gate.Release(1)
 		return ErrReplaced
 	}
-	return change()
+	return nil
 }

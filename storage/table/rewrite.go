@@ -239,7 +239,7 @@ func (w *Writer) install(r *rewrite) {
 	if w.sealed != nil {
 		w.sealed = r.carry(w.sealed)
 	}
-	w.table.setLive(r.carry(w.table.Live()))
+	w.table.setLive(r.carry(w.table.live.Load()))
 }
 
 // rewriteUncommitted rewrites parts into files that the next commit will name.

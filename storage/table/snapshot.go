@@ -22,6 +22,8 @@ type Snapshot struct {
 	// step counts the writer's changes that the snapshot includes.
 	step uint64
 	runs ledgerRuns
+	// rounds is set in committed snapshots only.
+	rounds roundMarks
 }
 
 // Rows returns the number of live rows.

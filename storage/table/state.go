@@ -10,6 +10,7 @@ const (
 	checkpointDomain = "tarn.checkpoint"
 	orderDomain      = "tarn.order"
 	ledgersDomain    = "tarn.ledgers"
+	roundsDomain     = "tarn.rounds"
 )
 
 // restore sets the writer's state from a commit's domains.

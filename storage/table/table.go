@@ -6,7 +6,7 @@
 // and copy-on-write are one operation, the rewrite, which records where each row went so
 // that deletes made meanwhile can follow it.
 //
-// Locks are taken in this order: Table.gate, Table.compacting, Table.turn, Table.mu, Env.mu.
+// Locks are taken in this order: Table.boundary, Table.gate, Table.compacting, Table.turn, Table.mu, Env.mu.
 package table
 
 import (
@@ -47,7 +47,10 @@ type Table struct {
 
 	live, committed atomic.Pointer[Snapshot]
 	schema          atomic.Pointer[batch.Schema]
+	veil            atomic.Pointer[veil]
 
+	// boundary is held by a Group from Begin to Publish, and by others while they start a commit.
+	boundary turn
 	// gate keeps other changes out while a statement has a Hold.
 	gate       *semaphore.Weighted
 	compacting turn
@@ -57,6 +60,8 @@ type Table struct {
 	mu     sync.Mutex
 	writer *Writer // nil after a rollback
 	held   bool
+	// midway says that the writer holds part of a source's transaction.
+	midway bool
 
 	pins    map[*Snapshot]int
 	writing map[string]bool
@@ -104,7 +109,7 @@ func Open(ctx context.Context, env *Env, root string) (*Table, error) {
 func open(ctx context.Context, env *Env, root string, log *delta.Log) (*Table, error) {
 	t := &Table{
 		env: env, root: root, log: log, gate: semaphore.NewWeighted(wholeGate), compacting: make(turn, 1), turn: make(turn, 1),
-		pins: map[*Snapshot]int{}, writing: map[string]bool{},
+		boundary: make(turn, 1), pins: map[*Snapshot]int{}, writing: map[string]bool{},
 	}
 	if _, err := t.startWriter(ctx, log.State()); err != nil {
 		return nil, fmt.Errorf("opening table %s: %w", root, err)
@@ -118,8 +123,14 @@ func (t *Table) Root() string { return t.root }
 // Schema returns the writer's current schema, committed or not.
 func (t *Table) Schema() *batch.Schema { return t.schema.Load() }
 
-// Live returns the committed rows plus those published since. To read its files, use Pin.
-func (t *Table) Live() *Snapshot { return t.live.Load() }
+// Live returns the committed rows plus those published since, or the veil of a table that is out of
+// step with its Group. To read its files, use Pin.
+func (t *Table) Live() *Snapshot {
+	if veil := t.veil.Load(); veil != nil {
+		return veil.snapshot
+	}
+	return t.live.Load()
+}
 
 // Committed returns the last commit.
 func (t *Table) Committed() *Snapshot { return t.committed.Load() }

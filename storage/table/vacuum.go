@@ -39,7 +39,7 @@ func (t *Table) heldPaths() []string {
 	}
 	t.env.mu.Lock()
 	defer t.env.mu.Unlock()
-	held = t.Committed().paths(t.Live().paths(held))
+	held = t.Committed().paths(t.Live().paths(t.live.Load().paths(held)))
 	for snapshot := range t.pins {
 		held = snapshot.paths(held)
 	}

@@ -38,6 +38,10 @@ type Writer struct {
 	order      orderState
 	ledgers    ledgers
 	watches    []*Watch
+	// round is the one of group that the changes belong to, and published the step that group last showed.
+	group     *Group
+	round     int64
+	published uint64
 
 	segments []*segment
 	keys     *keyIndex
@@ -104,10 +108,15 @@ func (t *Table) startWriter(ctx context.Context, state *delta.State) (*Writer, e
 	if err != nil {
 		return nil, err
 	}
+	var rounds roundMarks
+	if err := decodeDomain(state.Domains, roundsDomain, &rounds); err != nil {
+		return nil, err
+	}
 	w.background, w.cancel = context.WithCancel(context.Background())
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	committed := w.view().at(state, runs)
+	committed.rounds = rounds
 	t.writer = w
 	t.committed.Store(committed)
 	t.schema.Store(w.schema)
@@ -151,11 +160,11 @@ func (w *Writer) Checkpoint() []byte {
 // UncommittedBytes returns the size of the changes since the last commit began.
 func (w *Writer) UncommittedBytes() int64 { return w.uncommitted.Load() }
 
-// Publish makes all applied changes visible to Live and Pin, unless they are a hold's.
+// Publish makes all applied changes visible to Live and Pin, unless they are a hold's or a Group has begun.
 func (w *Writer) Publish() {
 	w.table.mu.Lock()
 	defer w.table.mu.Unlock()
-	if w.err == nil && !w.table.held && w.table.Live().step != w.step {
+	if w.err == nil && !w.table.held && !w.table.midway && w.table.live.Load().step != w.step {
 		w.table.setLive(w.view())
 	}
 }
@@ -187,6 +196,7 @@ func (w *Writer) abortLocked(cause error) error {
 	t := w.table
 	w.err = fmt.Errorf("%w (%w)", cause, ErrRolledBack)
 	w.replaced.Store(t.held)
+	w.leaveStep()
 	w.cancel()
 	w.dropCaches()
 	w.dropBuffer()
