@@ -86,6 +86,8 @@ type Decoded struct {
 	Retry error
 	// Untyped reports that a column's type was taken from JSON itself.
 	Untyped bool
+	// Schemaless reports that a consumed event was Debezium's, in JSON without a schema.
+	Schemaless bool
 	// KeyForm is a stable hash of how the consumed records' keys are serialised, or zero if
 	// none had a key. A run ends where it changes, since keys may then have changed lanes.
 	KeyForm uint64

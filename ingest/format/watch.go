@@ -19,6 +19,8 @@ type Stretch struct {
 	From, To uint64
 	// FromMillis is the source's time of the first event, and Millis the latest of them.
 	FromMillis, Millis int64
+	// Lacks holds the places of the table's columns that its events' schema does not have.
+	Lacks []int
 }
 
 // Signals are what a Watch noticed. After any but SnapshotEnded the table may hold rows that its source lacks.
@@ -41,6 +43,8 @@ type Watch struct {
 	Servers   []uint32   `json:"servers,omitempty"`
 	// Again says that a snapshot after the first has begun and not ended.
 	Again bool `json:"again,omitempty"`
+	// Added holds the columns last added with a default.
+	Added []Addition `json:"added,omitempty"`
 }
 
 // LaneMark is how far a lane has got.
@@ -52,8 +56,12 @@ type LaneMark struct {
 	Streams  bool   `json:"streams,omitempty"`
 }
 
-// Observe takes in the consumed records. Call it once for each Decoded, in the order in which they are applied.
+// Observe takes in the consumed records. Call it once for each Decoded, in order, before the rows are
+// applied: it gives a column's default to rows that are older than the column and come from a slower lane.
 func (w *Watch) Observe(d *Decoded) (signals Signals) {
+	for i := range w.Added {
+		w.supply(i, d)
+	}
 	if len(d.Stretches) > 0 {
 		w.Lanes = slices.Clone(w.Lanes)
 	}

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"tarn/ingest/format"
-	"tarn/ingest/format/debezium"
+	"tarn/ingest/format/events"
 	"tarn/storage/batch"
 )
 
@@ -27,7 +27,7 @@ type mirror struct {
 }
 
 func newMirror() *mirror {
-	return &mirror{decoder: debezium.NewDecoder(debezium.Options{}), schemas: map[string]*batch.Schema{}, tables: map[string]map[int64]map[string]any{}}
+	return &mirror{decoder: events.NewDecoder(events.Options{}), schemas: map[string]*batch.Schema{}, tables: map[string]map[int64]map[string]any{}}
 }
 
 func (m *mirror) apply(t *testing.T, r *kgo.Record) {

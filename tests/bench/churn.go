@@ -39,7 +39,7 @@ type mirror struct {
 
 // startMirror returns once the snapshot has gone through the topic and is committed.
 func startMirror(t harness.T, o options) *mirror {
-	m := &mirror{options: o, kafka: harness.StartKafka(t), source: newGenerator(o), encoder: newEncoder(o)}
+	m := &mirror{options: o, kafka: harness.StartKafkaIn(t, inputDir(t)), source: newGenerator(o), encoder: newEncoder(o)}
 	lake := harness.DiskLake(t)
 	if o.s3 {
 		lake = harness.StartS3(t).Lake()

@@ -108,6 +108,12 @@ func (t *Target) Number(text []byte) error {
 	if t.holdsAnything() {
 		return t.endLiteral(append(t.Data, text...))
 	}
+	if t.Type.Kind == batch.Float64 {
+		if value, ok := ShortFloat(text); ok {
+			t.AppendFloat(value)
+			return nil
+		}
+	}
 	var buffer [batch.MaxDigits]byte
 	n, ok := parseNumber(text, buffer[:0])
 	switch {
@@ -121,6 +127,33 @@ func (t *Target) Number(text []byte) error {
 		return err
 	}
 	return t.exact(n)
+}
+
+// ShortFloat returns the double nearest to a literal of up to 15 digits with no exponent. Both the
+// digits and the power of ten are then exact as doubles, so one division rounds rightly.
+func ShortFloat(text []byte) (value float64, ok bool) {
+	if len(text) == 0 || len(text) > 15 {
+		return 0, false
+	}
+	var digits uint64
+	sign, point := 1.0, -1
+	if text[0] == '-' {
+		sign, text = -1, text[1:]
+	}
+	for at, c := range text {
+		switch {
+		case c-'0' < 10:
+			digits, ok = digits*10+uint64(c-'0'), true
+		case c == '.' && point < 0:
+			point = at
+		default:
+			return 0, false
+		}
+	}
+	if value = sign * float64(int64(digits)); point >= 0 {
+		value /= float64(powerOfTen(uint8(len(text) - 1 - point)))
+	}
+	return value, ok
 }
 
 func floatBits(kind batch.Kind) int { return 32 << (kind - batch.Float32) }
@@ -220,8 +253,7 @@ func (t *Target) Unscaled(value int64, scale int) error {
 	return t.scaled(strconv.AppendInt(buffer[:0], value, 10), scale, scale)
 }
 
-// powerOfTen is exact, since floats hold the powers of ten up to the 22nd.
-func powerOfTen(exponent uint8) int64 { return int64(math.Pow10(int(exponent))) }
+func powerOfTen(exponent uint8) int64 { return int64(jsonscan.PowerOfTen(int(exponent))) }
 
 // Decimal appends unscaled × 10^-scale, where unscaled is big-endian two's complement.
 // As text it has trailing zeros up to shown digits after the point.

@@ -4,6 +4,7 @@ package cell
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -153,23 +154,52 @@ func (t *Target) JSONText(text []byte) error {
 }
 
 func (t *Target) uuid(text []byte) error {
-	if len(text) != 36 {
+	if len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-' {
 		return ErrKind
 	}
+	word, half := binary.LittleEndian.Uint64, binary.LittleEndian.Uint32
+	if !allHex(word(text)) || !allHex(uint64(half(text[9:]))<<32|uint64(half(text[14:]))) ||
+		!allHex(uint64(half(text[19:]))<<32|uint64(half(text[24:]))) || !allHex(word(text[28:])) {
+		return ErrKind
+	}
+	// Digits and the hyphen already have the bit that makes a letter lower case.
 	data := append(t.Data, text...)
-	for i, c := range text {
-		switch {
-		case i == 8 || i == 13 || i == 18 || i == 23:
-			if c != '-' {
-				return ErrKind
-			}
-		case c-'A' < 6:
-			data[len(t.Data)+i] = c | 0x20
-		case c-'0' >= 10 && c-'a' >= 6:
-			return ErrKind
-		}
+	for _, at := range [...]int{0, 8, 16, 24, 28} {
+		binary.LittleEndian.PutUint64(data[len(t.Data)+at:], word(text[at:])|0x20*ones)
 	}
 	return t.endLiteral(data)
+}
+
+// ones repeats a byte eight times when multiplied by it.
+const ones = 0x0101010101010101
+
+// allHex reports whether eight bytes are hexadecimal digits. Adding to a byte sets its top bit from a bound on.
+func allHex(word uint64) bool {
+	lower := word | 0x20*ones
+	digit := (word + (0x80-'0')*ones) &^ (word + (0x7F-'9')*ones)
+	letter := (lower + (0x80-'a')*ones) &^ (lower + (0x7F-'f')*ones)
+	return (digit|letter)&^word&(0x80*ones) == 0x80*ones
+}
+
+// IntRange returns the integers that Int would store as they are. It is empty unless the column is of integers.
+func (t *Target) IntRange() (low, high int64) {
+	if !t.Type.Kind.IsInteger() {
+		return 1, 0
+	}
+	return t.low, t.high
+}
+
+// TakesMicros reports whether the column stores any timestamp's count of microseconds as it is.
+func (t *Target) TakesMicros() bool {
+	return (t.Type.Kind == batch.Timestamp || t.Type.Kind == batch.TimestampTZ) && t.step == 1
+}
+
+// TextBytes returns how many bytes of text Text is sure to store as they are, or -1.
+func (t *Target) TextBytes() int {
+	if t.Type.Kind != batch.String {
+		return -1
+	}
+	return t.length
 }
 
 // endLiteral ends a cell. data is the column's Data with the cell appended.

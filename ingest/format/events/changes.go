@@ -32,30 +32,28 @@ type deleteMark struct {
 func (d *decoder) apply() error {
 	t, e := d.table, &d.event
 	if e.op == opMessage || e.op == opOther || (t.absent && (e.op == opTruncate || e.op == opDelete || e.op == opTombstone)) {
-		d.dropRow()
 		return nil
 	}
 	if e.op == opTruncate {
-		d.dropRow()
 		d.fillRow()
 		d.endRow(batch.Truncate)
 		return nil
 	}
-	if e.op == opTombstone && (e.relation == noKey || (t.keyless() && t.chosen) || d.followsItsDelete()) {
+	if e.op == opTombstone && (e.key.relation == noKey || (t.keyless() && t.chosen) || d.followsItsDelete()) {
 		return nil
 	}
 	switch {
 	case t.conflict != nil:
 		return t.conflict
-	case t.absent || (t.keyless() && (t.chosen || e.relation != noKey)):
+	case t.absent || (t.keyless() && (t.chosen || e.key.relation != noKey)):
 		return errTableMustChange
-	case !t.keyless() && !t.chosen && e.relation != sameKey:
+	case !t.keyless() && !t.chosen && e.key.relation != sameKey:
 		return stopf("the source's key changed from (%s) to (%s); drop the table to mirror it anew, or keep its key with the key option",
-			strings.Join(t.schema.KeyNames(), ", "), strings.Join(namesIn(e.key), ", "))
-	case (e.keyLayout != nil && e.keyLayout.unfit) || (e.valueLayout != nil && e.valueLayout.unfit):
+			strings.Join(t.schema.KeyNames(), ", "), strings.Join(e.key.names(), ", "))
+	case (e.key.layout != nil && e.key.layout.unfit) || (e.layout != nil && e.layout.unfit):
 		return errTableMustChange
 	}
-	d.out.Scattered = d.out.Scattered || (e.relation != sameKey && !t.keyless())
+	d.out.Scattered = d.out.Scattered || (e.key.relation != sameKey && !t.keyless() && !d.plain)
 	switch e.op {
 	case opTombstone:
 		return d.tombstone()
@@ -63,13 +61,6 @@ func (d *decoder) apply() error {
 		return d.delete()
 	}
 	return d.upsert()
-}
-
-func namesIn(object []byte) (names []string) {
-	for name := range (jsonscan.Token{Kind: jsonscan.Object, Text: object}).Members() {
-		names = append(names, string(name.AppendUnescaped(nil)))
-	}
-	return names
 }
 
 func (d *decoder) header(name string) []byte {
@@ -85,7 +76,7 @@ func (d *decoder) header(name string) []byte {
 func (d *decoder) followsItsDelete() bool {
 	record := &d.records[d.at]
 	mark := d.table.deletes[record.Lane]
-	if mark == nil || !bytes.Equal(mark.key, d.event.key) {
+	if mark == nil || !bytes.Equal(mark.key, d.event.key.text) {
 		return false
 	}
 	for at := d.at - 1; at >= 0; at-- {
@@ -102,26 +93,30 @@ func (d *decoder) markDelete() {
 	if mark == nil {
 		mark = &deleteMark{}
 		d.table.deletes[record.Lane] = mark
-		d.cachedBytes += bytesPerColumn + len(d.event.key)
+		d.cachedBytes += bytesPerColumn + len(d.event.key.text)
 	}
-	*mark = deleteMark{key: append(mark.key[:0], d.event.key...), offset: record.Offset, call: d.calls, at: d.at}
+	*mark = deleteMark{key: append(mark.key[:0], d.event.key.text...), offset: record.Offset, call: d.calls, at: d.at}
 }
 
 func (d *decoder) tombstone() error {
-	if d.event.relation == otherKey {
+	if d.event.key.relation == otherKey {
 		return fmt.Errorf("the tombstone does not follow its delete, and its key lacks the table's (%s)", strings.Join(d.table.schema.KeyNames(), ", "))
+	}
+	if d.options.Envelope == Unwrapped && d.header(newKeyHeader) != nil {
+		// It stands for the `d`, and the connector's own tombstone may follow it.
+		return d.delete()
 	}
 	if d.keyStays() {
 		return nil
 	}
-	return d.remove(batch.Delete, d.keyLayout(), d.key)
+	return d.remove(batch.Delete, d.keyLayout(), d.event.key.values)
 }
 
 // keyStays reports whether the message's key is changing in columns outside the table's
 // only. The `c` then replaces the row, and may already have done so from another lane.
 func (d *decoder) keyStays() bool {
-	_, _, r, _ := d.readKey(d.header(newKeyHeader), d.newKey)
-	return r >= widerKey && d.newKey.equal(d.key)
+	other := &d.event.otherKey
+	return d.readKey(other, d.header(newKeyHeader), nil) == nil && other.relation >= widerKey && d.sameKey(other)
 }
 
 func (d *decoder) remove(op batch.Op, l *layout, key keyValues) error {
@@ -132,23 +127,35 @@ func (d *decoder) remove(op batch.Op, l *layout, key keyValues) error {
 	return err
 }
 
+// removeOld is remove for a delete, whose row has the old values if they are wanted and known.
+func (d *decoder) removeOld(l *layout, key keyValues) error {
+	if e := &d.event; d.options.OldRows && e.before.present && (e.source.binlog || d.beforeIsWhole()) {
+		// The delete needs its key alone, so old values that do not fit are no reason to refuse it.
+		if unchanged, err := d.writeRow(&e.before, true); err == nil && unchanged == 0 && d.replaceKey(l, key) == nil {
+			d.endRow(batch.Delete)
+			return nil
+		}
+		d.dropRow()
+	}
+	return d.remove(batch.Delete, l, key)
+}
+
 func (d *decoder) delete() (err error) {
-	d.dropRow()
 	switch e := &d.event; {
 	case d.table.keyless():
 		err = d.removeWholeRow()
-	case e.relation < widerKey:
+	case e.key.relation < widerKey:
 		if d.header(newKeyHeader) != nil && e.source.low > 0 {
 			// The `c` has the same position and perhaps the same key, and must win from any lane.
 			e.source.low--
 		}
 		if err = d.checkOldKey(); err == nil {
-			err = d.remove(batch.Delete, d.rowLayout(), d.pickKey(e.before, d.oldKey))
+			err = d.removeOld(d.rowLayout(), d.pickKey(&e.before, d.oldKey))
 		}
 	case d.header(newKeyHeader) == nil:
-		err = d.remove(batch.Delete, d.keyLayout(), d.key)
+		err = d.removeOld(d.keyLayout(), e.key.values)
 	case !d.keyStays():
-		err = d.remove(batch.MoveOut, d.keyLayout(), d.key)
+		err = d.remove(batch.MoveOut, d.keyLayout(), e.key.values)
 	}
 	if err == nil {
 		d.markDelete()
@@ -161,11 +168,11 @@ func (d *decoder) removeWholeRow() error {
 	e := &d.event
 	const message = "the table has no key, and an update or delete does not carry its whole old row; " +
 		"give the source table a primary key or REPLICA IDENTITY FULL, or name a key with the key option"
-	if e.before == nil {
+	if !e.before.present {
 		return stopf(message)
 	}
-	unchanged, err := d.writeRow(e.before, true)
-	if unchanged > 0 || err == errNoColumns || countMembers(e.before) < max(countMembers(e.after), len(d.rowLayout().fields)) {
+	unchanged, err := d.writeRow(&e.before, true)
+	if unchanged > 0 || err == errNoColumns || len(e.before.members) < max(len(e.after.members), len(d.rowLayout().fields)) {
 		return stopf(message)
 	}
 	if err == nil {
@@ -174,18 +181,11 @@ func (d *decoder) removeWholeRow() error {
 	return err
 }
 
-func countMembers(object []byte) (count int) {
-	for range (jsonscan.Token{Kind: jsonscan.Object, Text: object}).Members() {
-		count++
-	}
-	return count
-}
-
 // checkOldKey stops the table unless `before` tells the old value of a key that the message's does not.
 func (d *decoder) checkOldKey() error {
 	e := &d.event
-	missing := slices.ContainsFunc(d.pickKey(e.before, d.oldKey), func(value jsonscan.Token) bool { return value.Kind == jsonscan.None })
-	if !missing && (e.relation == noKey || e.source.binlog || d.beforeIsWhole()) {
+	missing := slices.ContainsFunc(d.pickKey(&e.before, d.oldKey), func(value *jsonscan.Member) bool { return value == nil })
+	if !missing && (e.key.relation == noKey || e.source.binlog || d.beforeIsWhole()) {
 		return nil
 	}
 	return stopf("an update or delete does not carry the old value of the table's key (%s); give the source table REPLICA IDENTITY FULL, or use the source's own key",
@@ -194,47 +194,35 @@ func (d *decoder) checkOldKey() error {
 
 // beforeIsWhole reports whether `before` has a real value outside the message's key.
 func (d *decoder) beforeIsWhole() bool {
-	columns := d.rowLayout().columns
-	d.inKey = d.inKey[:0]
-	for s, i := jsonscan.Over(d.event.key), 0; ; i++ {
-		at := s.Next(&d.table.otherKeyShape, i)
-		if at == jsonscan.End {
-			break
-		}
-		s.Value()
-		d.inKey = append(d.inKey, at)
-	}
-	for s, i := jsonscan.Over(d.event.before), 0; ; i++ {
-		at := s.Next(&d.table.rowShape, i)
-		if at == jsonscan.End {
-			return false
-		}
-		if value := s.Value(); at >= 0 && !slices.Contains(d.inKey, at) && !isFiller(&columns[at], value) {
+	columns, e := d.rowLayout().columns, &d.event
+	for i := range e.before.members {
+		m := &e.before.members[i]
+		inKey := slices.ContainsFunc(e.key.members, func(part jsonscan.Member) bool { return part.Slot == m.Slot })
+		if m.Slot >= 0 && !inKey && !d.values.isFiller(&columns[m.Slot], m) {
 			return true
 		}
 	}
+	return false
 }
 
-// upsert completes the row that readValue wrote, or writes it again behind the removal that it needs.
+// upsert writes the event's row, behind the removal that it needs.
 func (d *decoder) upsert() (err error) {
 	e := &d.event
-	if e.after == nil {
+	if !e.after.present {
 		return fmt.Errorf(`the %q event has no row in "after"`, e.op)
 	}
-	if e.rowErr != nil {
-		return e.rowErr
+	// A snapshot reads every value, so what looks like a placeholder is real.
+	if e.unchanged, err = d.writeRow(&e.after, e.op != opRead && !d.plain); err != nil {
+		return err
 	}
 	var movedFrom []byte
 	switch {
-	case e.op == opRead && e.unchanged > 0:
-		// A snapshot reads every value, so what looks like a placeholder is real.
-		d.dropRow()
-		e.unchanged, err = d.writeRow(e.after, false)
-	case e.op == opCreate && e.relation >= widerKey && d.header(oldKeyHeader) != nil:
+	case d.plain:
+	case e.op == opCreate && e.key.relation >= widerKey && d.header(oldKeyHeader) != nil:
 		movedFrom, err = d.moveIn()
 	case e.op == opUpdate && d.table.keyless():
 		err = d.replaceWholeRow()
-	case e.op == opUpdate && (e.before != nil || e.relation == otherKey):
+	case e.op == opUpdate && (e.before.present || (e.key.relation == otherKey && d.options.Envelope != Unwrapped)):
 		movedFrom, err = d.leaveOldKey()
 	}
 	if err == nil {
@@ -247,28 +235,27 @@ func (d *decoder) upsert() (err error) {
 		d.movedFrom[len(d.rows.Ops)] = movedFrom
 		d.alone = e.op == opCreate && e.unchanged > 0
 	}
-	d.out.Untyped = d.out.Untyped || (e.valueLayout == nil && d.rowLayout().untyped)
+	d.out.Untyped = d.out.Untyped || (e.layout == nil && d.rowLayout().untyped)
 	d.endRow(batch.Upsert)
 	return nil
 }
 
 // moveIn returns the old key of the `c` that ends a change of key.
 func (d *decoder) moveIn() (movedFrom []byte, err error) {
-	_, l, r, err := d.readKey(d.header(oldKeyHeader), d.oldKey)
-	if err != nil || r < widerKey {
+	e := &d.event
+	if err := d.readKey(&e.otherKey, d.header(oldKeyHeader), nil); err != nil || e.otherKey.relation < widerKey {
 		// Without placeholders the row is whole, and where it came from does not matter.
-		if d.event.unchanged == 0 {
+		if e.unchanged == 0 {
 			return nil, nil
 		}
 		return nil, fmt.Errorf("the row's unchanged values are under an old key that the %s header does not give as JSON", oldKeyHeader)
 	}
-	if d.oldKey.equal(d.key) {
-		return nil, nil
+	if d.dropRow(); !d.sameKey(&e.otherKey) {
+		if movedFrom, err = d.encodeKey(cmp.Or(e.otherKey.layout, d.keyLayout()), e.otherKey.values); err != nil {
+			return nil, err
+		}
 	}
-	d.dropRow()
-	if movedFrom, err = d.encodeKey(cmp.Or(l, d.keyLayout()), d.oldKey); err == nil {
-		_, err = d.writeRow(d.event.after, true)
-	}
+	_, err = d.writeRow(&e.after, true)
 	return movedFrom, err
 }
 
@@ -277,7 +264,7 @@ func (d *decoder) replaceWholeRow() error {
 	if err := d.removeWholeRow(); err != nil {
 		return err
 	}
-	_, err := d.writeRow(d.event.after, true)
+	_, err := d.writeRow(&d.event.after, true)
 	row := len(d.rows.Ops)
 	for at := range d.rows.Columns {
 		if column := &d.rows.Columns[at]; err == nil && column.States[row] == batch.Unchanged {
@@ -291,14 +278,14 @@ func (d *decoder) replaceWholeRow() error {
 // leaveOldKey removes the row under the key in `before`, if that is another.
 func (d *decoder) leaveOldKey() (movedFrom []byte, err error) {
 	e := &d.event
-	if e.relation < widerKey {
+	if e.key.relation < widerKey {
 		if err := d.checkOldKey(); err != nil {
 			return nil, err
 		}
 	}
 	// No row was stored under a null key. A key missing from `after` is the message's.
-	old := d.pickKey(e.before, d.oldKey)
-	if !old.complete() || (e.relation >= widerKey && old.equal(d.key)) || old.equal(d.pickKey(e.after, d.newKey)) {
+	old := d.pickKey(&e.before, d.oldKey)
+	if !old.complete() || (e.key.relation >= widerKey && old.equal(e.key.values)) || old.equal(d.pickKey(&e.after, d.newKey)) {
 		return nil, nil
 	}
 	op := batch.Delete
@@ -312,6 +299,6 @@ func (d *decoder) leaveOldKey() (movedFrom []byte, err error) {
 	if op == batch.MoveOut {
 		movedFrom = d.rows.AppendKey(nil, d.table.schema.Key, len(d.rows.Ops)-1)
 	}
-	_, err = d.writeRow(e.after, true)
+	_, err = d.writeRow(&e.after, true)
 	return movedFrom, err
 }

@@ -1,13 +1,13 @@
 package events
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"tarn/ingest/format/cell"
+	"tarn/ingest/format/connect"
 	"tarn/storage/batch"
 )
 
@@ -28,6 +28,7 @@ const (
 	asTime                       // a count of wire.perSecond, ISO 8601 or calendar fields
 	asTimestamp                  // the same
 	asZonedTime                  // ISO 8601 or calendar fields
+	asEpoch                      // {seconds, nanos} from 1970
 	asArray
 	asMap
 	asStruct
@@ -59,56 +60,26 @@ type wire struct {
 type wireField struct {
 	name string
 	wire *wire
-	// filler is the JSON of the default, which Debezium puts in old rows where it has no value.
-	filler string
+	// initial is the JSON of the default, if there is one.
+	initial string
 }
 
-// connectSchema is a Kafka Connect schema as its JSON converter writes it.
-type connectSchema struct {
-	Type, Name, Field   string
-	Parameters          map[string]string
-	Default             json.RawMessage
-	Fields              []connectSchema
-	Items, Keys, Values *connectSchema
-}
-
-// rowFields compiles the columns that an embedded schema gives: a key's own fields, or those of an envelope's row.
-func rowFields(text []byte, envelope bool) ([]wireField, error) {
-	var schema connectSchema
-	if err := json.Unmarshal(text, &schema); err != nil {
-		return nil, fmt.Errorf("the embedded schema is invalid: %w", err)
-	}
-	if envelope {
-		var row connectSchema
-		for _, field := range schema.Fields {
-			if field.Field == "after" || (field.Field == "before" && row.Fields == nil) {
-				row = field
-			}
-		}
-		schema = row
-	}
-	if len(schema.Fields) > batch.MaxColumns {
-		return nil, errTooManyColumns
-	}
-	return compileFields(schema.Fields)
-}
-
-func compileFields(schemas []connectSchema) ([]wireField, error) {
+func compileFields(schemas []connect.Schema) ([]wireField, error) {
 	fields := make([]wireField, len(schemas))
 	for i := range schemas {
 		w, err := compile(&schemas[i])
 		if err != nil {
 			return nil, err
 		}
-		fields[i] = wireField{name: schemas[i].Field, wire: w, filler: string(schemas[i].Default)}
+		fields[i] = wireField{name: schemas[i].Field, wire: w, initial: string(schemas[i].Default)}
 	}
 	return fields, nil
 }
 
 // compile goes by the logical name where it knows it, and else by the underlying type.
-func compile(schema *connectSchema) (*wire, error) {
+func compile(schema *connect.Schema) (*wire, error) {
 	if schema == nil {
-		return nil, errors.New("the embedded schema has an array or a map with no element type")
+		return nil, errors.New("the schema has an array or a map with no element type")
 	}
 	name := strings.TrimPrefix(strings.TrimPrefix(schema.Name, "io.debezium."), "org.apache.kafka.")
 	switch name {
@@ -116,7 +87,7 @@ func compile(schema *connectSchema) (*wire, error) {
 		return converting(asDate, batch.Date, 0), nil
 	case "time.Time", "connect.data.Time":
 		return converting(asTime, batch.Time, 1e3), nil
-	case "time.MicroTime", "time.IsoTime", "time.StructuredTime":
+	case "time.MicroTime", "time.IsoTime", "time.StructuredTime", connect.TimeParts:
 		return converting(asTime, batch.Time, 1e6), nil
 	case "time.NanoTime":
 		return converting(asTime, batch.Time, 1e9), nil
@@ -126,8 +97,14 @@ func compile(schema *connectSchema) (*wire, error) {
 		return converting(asTimestamp, batch.Timestamp, 1e6), nil
 	case "time.NanoTimestamp":
 		return converting(asTimestamp, batch.Timestamp, 1e9), nil
-	case "time.ZonedTimestamp", "time.StructuredZonedTimestamp":
+	case "time.ZonedTimestamp", "time.StructuredZonedTimestamp", connect.InstantMicros:
 		return converting(asTimestamp, batch.TimestampTZ, 1e6), nil
+	case connect.InstantMillis:
+		return converting(asTimestamp, batch.TimestampTZ, 1e3), nil
+	case connect.InstantNanos:
+		return converting(asTimestamp, batch.TimestampTZ, 1e9), nil
+	case connect.InstantParts:
+		return converting(asEpoch, batch.TimestampTZ, 0), nil
 	case "time.StructuredZonedTime":
 		return converting(asZonedTime, batch.String, 0), nil
 	case "connect.data.Decimal":
@@ -150,9 +127,14 @@ func converting(encoding encoding, home batch.Kind, perSecond int64) *wire {
 	return &wire{encoding: encoding, home: batch.Of(home), converts: true, perSecond: perSecond}
 }
 
-func compileUnnamed(schema *connectSchema) (w *wire, err error) {
+func compileUnnamed(schema *connect.Schema) (w *wire, err error) {
 	w = &wire{home: batch.Of(batch.JSON)}
 	switch schema.Type {
+	case connect.Any:
+	case connect.Number:
+		w.encoding, w.home = asNumber, batch.Of(batch.Float64)
+	case connect.Uint64:
+		w.encoding, w.home = asNumber, batch.DecimalOf(20, 0)
 	case "boolean":
 		w.encoding, w.home = asNumber, batch.Of(batch.Bool)
 	case "int8", "int16", "int32", "int64":
@@ -183,19 +165,19 @@ func compileUnnamed(schema *connectSchema) (w *wire, err error) {
 			w.converts = w.converts || field.wire.converts
 		}
 	default:
-		err = fmt.Errorf("the embedded schema gives %q the unknown type %q", schema.Field, schema.Type)
+		err = fmt.Errorf("the schema gives %q the unknown type %q", schema.Field, schema.Type)
 	}
 	return w, err
 }
 
-func compileDecimal(schema *connectSchema) (*wire, error) {
-	scale, err := strconv.Atoi(schema.Parameters["scale"])
+func compileDecimal(schema *connect.Schema) (*wire, error) {
+	scale, err := strconv.Atoi(schema.Parameters[connect.Scale])
 	if err != nil || scale < -cell.MaxDigits || scale > cell.MaxDigits {
-		return nil, fmt.Errorf("the embedded schema gives the decimal %q no usable scale", schema.Field)
+		return nil, fmt.Errorf("the schema gives the decimal %q no usable scale", schema.Field)
 	}
 	w := converting(asDecimal, batch.String, 0)
 	w.scale = scale
-	precision, err := strconv.Atoi(schema.Parameters["connect.decimal.precision"])
+	precision, err := strconv.Atoi(schema.Parameters[connect.Precision])
 	if err != nil || precision < 1 {
 		precision = batch.MaxDigits
 	}
@@ -210,46 +192,15 @@ func compileDecimal(schema *connectSchema) (*wire, error) {
 	return w, nil
 }
 
-// impliedBy returns what a column says that a value means, where no schema does.
-func impliedBy(field batch.Field) *wire {
-	w := &wire{home: field.Type, implied: true, perSecond: 1e6}
-	declared := cell.DeclarationOf(field)
-	if declared.Size >= 1 && declared.Size <= 3 {
-		w.perSecond = 1e3
-	}
-	switch kind := field.Type.Kind; {
-	case kind == batch.Date:
-		w.encoding = asDate
-	case kind == batch.Time:
-		if w.encoding = asTime; field.Declared == "" {
-			w.doubtful = millisPerDay
-		}
-	case kind == batch.Timestamp && declared.Size == 0:
-		w.encoding, w.doubtful = asTimestamp, lastMillis
-	case kind == batch.Timestamp || kind == batch.TimestampTZ:
-		w.encoding = asTimestamp
-	case kind == batch.Decimal:
-		w.encoding, w.scale = asAnyDecimal, int(field.Type.Scale)
-	case kind == batch.String:
-		w.encoding = asScaled
-	case kind == batch.JSON:
-		w.encoding = asJSON
-	case kind == batch.Binary:
-		w.encoding = asBytes
-	case kind != batch.UUID && field.Declared == "":
-		w.encoding = asNumber
-	}
-	return w
-}
-
 // into returns how to read w's values for a column that may have been declared as another type.
-func (w *wire) into(field batch.Field) *wire {
+// implied is how they would be read with no schema.
+func (w *wire) into(field batch.Field, implied *wire) *wire {
 	from, to := w.home.Kind, field.Type.Kind
 	switch {
 	case isTemporal(from) && to.IsInteger():
 		return &wire{encoding: asNumber, home: field.Type}
-	case w.encoding == asNumber && isTemporal(to), w.encoding == asSent && to == batch.JSON:
-		return impliedBy(field)
+	case w.encoding == asNumber && isTemporal(to), w.encoding == asSent && from != batch.JSON && to == batch.JSON:
+		return implied
 	}
 	return w
 }

@@ -1,8 +1,9 @@
-// Package events decodes Debezium's JSON change events.
+// Package events decodes a stream's events into rows: Debezium's, with or without their envelope, and
+// plain ones, in JSON, Avro, Protobuf or JSON Schema.
 //
-// A record is read once, straight into column buffers. Whatever is unusual, such as a new
-// column or a value that does not fit, first fails that read; only then is the record
-// looked at again to see whether a change to the table would let it in.
+// Each encoding only finds a message's values. What they mean is decided once, for all of them, and
+// they go straight into column buffers. Whatever is unusual, such as a new column or a value that does not
+// fit, first fails that; only then is the record looked at again to see whether a change to the table would let it in.
 package events
 
 import (
@@ -32,40 +33,48 @@ type stop struct{ error }
 
 func stopf(format string, args ...any) error { return stop{fmt.Errorf(format, args...)} }
 
+// retry is an error that says nothing about the record, and may pass.
+type retry struct{ error }
+
 type decoder struct {
-	options                    Options
-	tables                     map[*batch.Schema]*table
-	cachedBytes                int
-	envelopeShape, sourceShape jsonscan.Shape
-	values                     values
-	calls                      int
+	options Options
+	// plain says that events are not Debezium's.
+	plain       bool
+	tables      map[*batch.Schema]*table
+	cachedBytes int
+	values      values
+	calls       int
 
 	// The call in progress. All tables share the buffers.
-	table     *table
-	records   []format.Record
-	out       format.Decoded
-	rows      batch.Batch
-	movedFrom map[int][]byte
-	full      bool
+	table         *table
+	records       []format.Record
+	out           format.Decoded
+	rows          batch.Batch
+	movedFrom     map[int][]byte
+	stretchLayout *layout
+	full          bool
+	// typed says that the source's types have been asked for.
+	typed bool
 
 	// The record in progress.
-	at                  int
-	event               event
-	key, oldKey, newKey keyValues
-	inKey               []int
+	at                                        int
+	event                                     event
+	keyMessage, otherKeyMessage, valueMessage message
+	oldKey, newKey                            keyValues
+	added                                     []jsonscan.Member
 	// alone says that its row has to wait for a MoveOut.
 	alone bool
 }
 
-// NewDecoder returns a decoder of Debezium JSON, with or without embedded schemas.
+// NewDecoder returns a decoder. With Options.Types it serves one table, and otherwise any.
 func NewDecoder(options Options) format.Decoder {
+	options.Envelope = cmp.Or(options.Envelope, Debezium)
 	return &decoder{
-		options:       options,
-		tables:        map[*batch.Schema]*table{},
-		envelopeShape: jsonscan.Shape{SlotOf: envelopeSlot},
-		sourceShape:   jsonscan.Shape{SlotOf: sourceSlot},
-		values:        newValues(),
-		movedFrom:     map[int][]byte{},
+		options:   options,
+		plain:     options.Envelope == NoEnvelope,
+		tables:    map[*batch.Schema]*table{},
+		values:    newValues(),
+		movedFrom: map[int][]byte{},
 	}
 }
 
@@ -83,11 +92,18 @@ func (d *decoder) Decode(records []format.Record, schema *batch.Schema) *format.
 		d.out.MovedFrom = d.movedFrom
 	}
 	// Nothing here keeps the caller's records alive.
-	d.records, d.event = nil, event{}
-	clear(d.key)
-	clear(d.oldKey)
-	clear(d.newKey)
+	d.records, d.event.eventValue = nil, eventValue{}
+	d.event.key.reset()
+	d.event.otherKey.reset()
+	clear(d.event.key.values)
+	for _, m := range d.messages() {
+		m.forget()
+	}
 	return &d.out
+}
+
+func (d *decoder) messages() [3]*message {
+	return [...]*message{&d.keyMessage, &d.otherKeyMessage, &d.valueMessage}
 }
 
 func (d *decoder) begin(records []format.Record, schema *batch.Schema) {
@@ -96,15 +112,16 @@ func (d *decoder) begin(records []format.Record, schema *batch.Schema) {
 	}
 	t := d.tables[schema]
 	if t == nil {
-		t = newTable(schema, d.options.Key)
+		t = newTable(schema, &d.options)
+		d.connectJSON(t)
 		d.tables[schema] = t
 		d.cachedBytes += bytesPerColumn * (len(t.targets) + 2)
 	}
-	d.table, d.records, d.at, d.full = t, records, 0, false
+	d.table, d.records, d.at, d.full, d.typed = t, records, 0, false, false
 	d.calls++
-	d.out = format.Decoded{Origins: d.out.Origins[:0]}
+	d.out = format.Decoded{Origins: d.out.Origins[:0], Verbs: d.out.Verbs[:0], Stretches: d.out.Stretches[:0]}
 	clear(d.movedFrom)
-	for _, key := range [...]*keyValues{&d.key, &d.oldKey, &d.newKey} {
+	for _, key := range [...]*keyValues{&d.event.key.values, &d.event.otherKey.values, &d.oldKey, &d.newKey} {
 		*key = slices.Grow((*key)[:0], len(t.schema.Key))[:len(t.schema.Key)]
 	}
 
@@ -114,8 +131,12 @@ func (d *decoder) begin(records []format.Record, schema *batch.Schema) {
 		c := &columns[i]
 		kept += cap(c.States) + 8*cap(c.Words) + cap(c.Data) + 4*cap(c.Ends)
 	}
+	for _, m := range d.messages() {
+		kept += m.size()
+	}
 	if kept > maxKeptBytes {
 		columns, d.values = nil, newValues()
+		d.keyMessage, d.otherKeyMessage, d.valueMessage = message{}, message{}, message{}
 	}
 	columns = slices.Grow(columns, max(len(t.targets)-len(columns), 0))[:len(t.targets)]
 	for at, field := range t.schema.Fields {
@@ -133,24 +154,26 @@ func empty(c *batch.Column, to batch.Type) {
 
 // next accounts for one record, or reports that the call has to end before it.
 func (d *decoder) next() bool {
-	first := len(d.rows.Ops)
-	d.event, d.alone = event{}, false
+	e, first := &d.event, len(d.rows.Ops)
+	e.eventValue, d.alone = eventValue{}, false
 	if err := d.read(); err != nil {
-		d.discard(first)
 		return d.refuse(err)
 	}
 	form := d.keyForm()
 	if form != d.out.KeyForm && d.out.KeyForm != 0 {
-		d.discard(first)
 		return false
 	}
-	if err := d.apply(); err != nil {
+	if err := d.apply(); err != nil || e.outage != nil {
 		d.discard(first)
-		return d.evolveOrRefuse(err)
+		return d.evolveOrRefuse(cmp.Or(e.outage, err))
 	}
 	if d.alone && d.at > 0 {
 		d.discard(first)
 		return false
+	}
+	if len(d.rows.Ops) > first {
+		d.noteStretch()
+		d.out.Schemaless = d.out.Schemaless || (e.layout == nil && !d.plain && e.op != opTombstone)
 	}
 	d.out.KeyForm, d.full = form, d.full || d.alone
 	return true
@@ -160,47 +183,67 @@ func (d *decoder) next() bool {
 func (d *decoder) read() error {
 	e, record := &d.event, &d.records[d.at]
 	var keyErr error
-	e.key, e.keyLayout, e.relation, keyErr = d.readKey(record.Key, d.key)
+	// A plain event's key says nothing of the row, unless that is all there is.
+	if e.key.reset(); !d.plain || (record.Value == nil && !d.table.keyless()) {
+		keyErr = d.readRecordKey()
+	}
 	if record.Value != nil {
 		if err := d.readValue(record.Value); err != nil {
 			return fmt.Errorf("the value cannot be read: %w", err)
 		}
 	}
 	if e.op == opMessage || e.op == opOther || e.op == opTruncate {
-		e.relation = noKey
-	} else if keyErr != nil {
-		return fmt.Errorf("the key cannot be read as a JSON object: %w", keyErr)
+		e.key.relation = noKey
+		return nil
+	}
+	if keyErr != nil {
+		return fmt.Errorf("the key cannot be read as a JSON object, or by its schema: %w", keyErr)
+	}
+	if !d.typed && !d.table.declared && d.needsTypes(cmp.Or(e.layout, d.tombstoneLayout())) {
+		return d.useTypes(false)
 	}
 	return nil
 }
 
+// tombstoneLayout returns the layout by which a tombstone's key is read, if it has a schema.
+func (d *decoder) tombstoneLayout() *layout {
+	if d.event.op != opTombstone {
+		return nil
+	}
+	return cmp.Or(d.event.key.layout, d.table.values.recent)
+}
+
 // keyForm returns the form of the event's key, or the run's if it has none.
 func (d *decoder) keyForm() uint64 {
-	if d.event.relation == noKey {
+	if d.event.key.relation == noKey || d.plain {
 		return d.out.KeyForm
 	}
-	return cmp.Or(d.event.keyLayout, d.table.bare).form
+	return cmp.Or(d.event.key.layout, d.table.bare).form
 }
 
 // discard removes the record's rows, which start at first.
 func (d *decoder) discard(first int) {
 	d.rows.Truncate(first)
-	d.out.Origins = d.out.Origins[:first]
+	d.out.Origins, d.out.Verbs = d.out.Origins[:first], d.out.Verbs[:first]
 	delete(d.movedFrom, first)
 }
 
 // evolveOrRefuse is refuse for a well-formed event, which a change to the table may let in.
 func (d *decoder) evolveOrRefuse(err error) bool {
-	if errors.As(err, new(stop)) {
+	if errors.As(err, new(stop)) || errors.As(err, new(retry)) {
 		return d.refuse(err)
 	}
 	evolution, refusal := d.evolution()
-	d.out.Evolve = evolution
+	d.out.Evolve, d.out.Untyped = evolution, d.out.Untyped || (evolution != nil && d.event.untyped)
 	return evolution == nil && d.refuse(cmp.Or(refusal, err))
 }
 
-// refuse rejects the record or stops the table, and reports whether to go on.
+// refuse rejects the record, puts it off or stops the table, and reports whether to go on.
 func (d *decoder) refuse(err error) bool {
+	if cause, ok := errors.AsType[retry](cmp.Or(d.event.outage, err)); ok {
+		d.out.Retry = cause.error
+		return false
+	}
 	if errors.As(err, new(stop)) {
 		d.out.Stop = err
 		return false

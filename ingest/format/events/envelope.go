@@ -1,11 +1,12 @@
 package events
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"tarn/ingest/format/jsonscan"
+	"tarn/ingest/format/registry"
 )
 
 // The operations of an event: Debezium's letters, and two for records that have none.
@@ -22,45 +23,39 @@ const (
 
 // event is one record as far as it has been read.
 type event struct {
+	// otherKey is one from a header.
+	key, otherKey messageKey
+	eventValue
+}
+
+// eventValue is all of an event that starts afresh with each record.
+type eventValue struct {
 	op byte
-	// keyLayout and valueLayout are the embedded schemas, or nil.
-	keyLayout, valueLayout *layout
-	// key is the message's key without its schema.
-	key      []byte
-	relation relation
-	// before and after are objects, or nil.
-	before, after []byte
-	// unchanged counts the placeholders in after, and rowErr says why it is not a row.
+	// layout is that of the value's schema, or nil.
+	layout        *layout
+	before, after row
+	// unchanged counts the placeholders in after.
 	unchanged int
-	rowErr    error
 	source    source
+	// outage is set once a schema could not be had, whatever became of the error.
+	outage error
+	// untyped says that the evolution that it needs takes a type from JSON.
+	untyped bool
 }
 
-// source is where a change came from.
-type source struct {
-	// high and low are the halves of its position, if that is known.
-	high, low uint64
-	known     bool
-	millis    int64
-	// binlog says that the source is MySQL, whose old rows are always whole.
-	binlog bool
-}
-
-// The members of an envelope, of a transaction marker and of a schema change.
+// The members of an envelope, of a transaction marker and of a schema change. The first three are structs.
 const (
-	memberOther = iota
-	memberBefore
+	memberBefore = iota
 	memberAfter
 	memberSource
 	memberOp
-	memberTime
 	memberEventCount
 	memberCollections
 	memberDDL
 )
 
-func envelopeSlot(name []byte) int {
-	switch string(name) {
+func envelopeSlot(name string) int {
+	switch name {
 	case "before":
 		return memberBefore
 	case "after":
@@ -69,8 +64,6 @@ func envelopeSlot(name []byte) int {
 		return memberSource
 	case "op":
 		return memberOp
-	case "ts_ms", "ts_us", "ts_ns":
-		return memberTime
 	case "event_count":
 		return memberEventCount
 	case "data_collections":
@@ -78,63 +71,58 @@ func envelopeSlot(name []byte) int {
 	case "ddl":
 		return memberDDL
 	}
-	return memberOther
+	return jsonscan.Skip
 }
 
-var (
-	errNoOp   = errors.New(`it has no "op", so it is not a Debezium change event`)
-	errFramed = errors.New("it starts with a zero byte, as a schema registry's Avro or Protobuf does, and is not JSON")
-)
+var errNoOp = errors.New(`it has no "op", so it is not a Debezium change event; for other events set the envelope option`)
 
-// readValue reads an envelope in one pass. It writes `after` as the next row before
-// it knows the operation, since nearly every event needs just that.
+// readValue reads a value that is not null.
 func (d *decoder) readValue(data []byte) (err error) {
 	e := &d.event
-	if len(data) > 0 && data[0] == 0 {
-		return errFramed
-	}
-	if data, e.valueLayout, err = d.unwrap(&d.table.values, data); err != nil {
+	if data, e.layout, err = d.open(&d.table.values, data, d.header(registry.ValueHeader)); err != nil {
 		return err
 	}
-	s := jsonscan.Over(data)
-	if s.Peek() == 'n' {
-		s.Value()
-		return s.Finish()
+	value, err := d.valueMessage.read(data, e.layout, &d.table.json.value)
+	switch {
+	case err != nil || !value.present:
+		return err
+	case d.plain:
+		e.op, e.after = opCreate, value
+		return nil
+	case d.options.Envelope == Unwrapped:
+		return d.readUnwrapped(value)
 	}
-	var op jsonscan.Token
+	return d.readEnvelope(value)
+}
+
+func (d *decoder) readEnvelope(value row) error {
+	e := &d.event
+	var op *jsonscan.Member
 	seen, malformed := 0, false
-	for i := 0; ; i++ {
-		slot := s.Next(&d.envelopeShape, i)
-		if slot == jsonscan.End {
-			break
+	for i := range value.members {
+		m := &value.members[i]
+		if m.Slot < 0 {
+			continue
 		}
-		malformed = malformed || (slot >= memberBefore && slot <= memberOp && seen&(1<<slot) != 0)
-		seen |= 1 << slot
+		malformed = malformed || (m.Slot <= memberOp && seen&(1<<m.Slot) != 0)
+		seen |= 1 << m.Slot
 		switch {
-		case slot == memberAfter && s.Peek() == '{':
-			start := s.Pos()
-			e.unchanged, e.rowErr = d.readRow(&s, true)
-			e.after = s.Since(start)
-		case slot == memberSource && s.Peek() == '{':
-			d.readSource(&s)
-		case slot == memberOp:
-			op = s.Value()
-		case slot == memberBefore || slot == memberAfter:
-			if row := s.Value(); row.Kind == jsonscan.Object {
-				e.before = row.Text
-			} else if row.Kind != jsonscan.Null {
-				malformed = true
-			}
+		case m.Slot == memberOp:
+			op = m
+		case m.Slot > memberSource || m.Kind == jsonscan.Null:
+		case m.Kind != jsonscan.Object || (value.json == nil && m.Text != nil):
+			malformed = malformed || m.Slot != memberSource
+		case m.Slot == memberSource:
+			d.readSource(d.valueMessage.members[memberSource])
+		case m.Slot == memberAfter:
+			e.after = row{present: true, members: d.valueMessage.members[memberAfter], json: m.Text}
 		default:
-			s.Value()
+			e.before = row{present: true, members: d.valueMessage.members[memberBefore], json: m.Text}
 		}
 	}
-	if err := s.Finish(); err != nil {
-		return err
-	}
-	if seen&(1<<memberOp) == 0 {
+	if op == nil {
 		const marker, schemaChange = 1<<memberEventCount | 1<<memberCollections, 1<<memberDDL | 1<<memberSource
-		if e.op = opOther; seen == 1<<memberTime || seen&marker == marker || seen&schemaChange == schemaChange {
+		if e.op = opOther; seen&marker == marker || seen&schemaChange == schemaChange || d.isHeartbeat(value) {
 			return nil
 		}
 		return errNoOp
@@ -142,100 +130,96 @@ func (d *decoder) readValue(data []byte) (err error) {
 	if malformed {
 		return errors.New(`its "before" or "after" is not an object, or a part of the envelope appears twice`)
 	}
+	return d.setOp(op.Token)
+}
+
+// isHeartbeat reports whether a value holds nothing but the connector's time.
+func (d *decoder) isHeartbeat(value row) bool {
+	var names []string
+	if l := d.event.layout; value.json == nil {
+		names = l.binary.names
+	}
+	for name := range value.jsonMembers() {
+		names = append(names, name)
+	}
+	for _, name := range names {
+		if name != "ts_ms" && name != "ts_us" && name != "ts_ns" {
+			return false
+		}
+	}
+	return names != nil
+}
+
+func (d *decoder) setOp(op jsonscan.Token) error {
 	if text := op.Unescaped(&d.values.text); op.IsString() && len(text) == 1 {
 		switch text[0] {
 		case opRead, opCreate, opUpdate, opDelete, opTruncate, opMessage:
-			e.op = text[0]
+			d.event.op = text[0]
 			return nil
 		}
 	}
 	return fmt.Errorf("its op %.20q is unknown", op.Text)
 }
 
-// The members of `source` that place a change.
+// The slots of the fields that ExtractNewRecordState adds to a row. Those of `source` are below them.
 const (
-	sourceMillis = iota + 1
-	sourceSnapshot
-	sourceSequence
-	sourceLSN
-	sourceFile
-	sourcePos
-	sourceRow
-	sourceSlots
+	addedOp = unknownColumn - 1 - iota
+	addedDeleted
+	addedSource
 )
 
-func sourceSlot(name []byte) int {
-	switch string(name) {
-	case "ts_ms":
-		return sourceMillis
-	case "snapshot":
-		return sourceSnapshot
-	case "sequence":
-		return sourceSequence
-	case "lsn":
-		return sourceLSN
-	case "file":
-		return sourceFile
-	case "pos":
-		return sourcePos
-	case "row":
-		return sourceRow
+// addedSlot reports whether a field of an unwrapped row was added from the envelope, and gives its slot.
+func addedSlot(name string) (slot int, added bool) {
+	name, added = strings.CutPrefix(name, "__")
+	inSource, qualified := strings.CutPrefix(name, "source_")
+	switch slot := sourceSlot(inSource); {
+	case !added:
+		return 0, false
+	case name == "op":
+		return addedOp, true
+	case name == "deleted":
+		return addedDeleted, true
+	case slot != jsonscan.Skip && name != "ts_ms": // which is the connector's time
+		return addedSource - slot, true
 	}
-	return 0
+	switch name {
+	case "ts_ms", "ts_us", "ts_ns", "version", "connector", "name", "db", "schema", "table", "txId", "xmin", "thread", "query", "origin", "origin_lsn":
+		return jsonscan.Skip, true
+	}
+	return jsonscan.Skip, qualified || strings.HasPrefix(name, "transaction_")
 }
 
-func (d *decoder) readSource(s *jsonscan.Scanner) {
-	var members [sourceSlots]jsonscan.Token
-	for i := 0; ; i++ {
-		slot := s.Next(&d.sourceShape, i)
-		if slot == jsonscan.End {
-			break
-		}
-		members[slot] = s.Value()
-	}
-	src := &d.event.source
-	if millis, ok := members[sourceMillis].Int(); ok && millis <= lastMillis {
-		src.millis = millis
-	}
-	src.binlog = members[sourceFile].IsString()
-	switch {
-	case string(members[sourceSnapshot].Text) == "incremental":
-		// The connector has already placed these rows among the changes around them.
-		return
-	case src.binlog:
-		file := members[sourceFile].Text
-		number, digits := jsonscan.Digits(file[bytes.LastIndexByte(file, '.')+1:])
-		pos, ok := members[sourcePos].Int()
-		row, _ := members[sourceRow].Int()
-		src.high, src.low, src.known = number<<32|uint64(pos)>>32, uint64(pos)<<32|uint64(uint32(row)), ok && digits > 0
-	default:
-		sequence := members[sourceSequence]
-		if src.high, src.low, src.known = parseSequence(sequence.Text); !src.known && sequence.Kind == jsonscan.Escaped {
-			src.high, src.low, src.known = parseSequence(sequence.Unescaped(&d.values.text))
-		}
-		if !src.known {
-			lsn, ok := members[sourceLSN].Int()
-			src.high, src.low, src.known = uint64(lsn), uint64(lsn), ok
+// readUnwrapped parts a row from the fields that were added to it.
+func (d *decoder) readUnwrapped(value row) error {
+	e := &d.event
+	op, deleted := jsonscan.Token{Kind: jsonscan.Raw, Text: d.header("__op")}, false
+	columns, source := value.members[:0], d.added[:0]
+	for _, m := range value.members {
+		switch {
+		case m.Slot >= unknownColumn:
+			columns = append(columns, m)
+		case m.Slot == jsonscan.Skip || m.Kind == jsonscan.Null:
+		case m.Slot == addedOp:
+			op = m.Token
+		case m.Slot == addedDeleted:
+			deleted = m.Kind == jsonscan.True || string(m.Text) == "true"
+		default:
+			m.Slot = addedSource - m.Slot
+			source = append(source, m)
 		}
 	}
-}
-
-// parseSequence reads ["last commit","this change"], with its quotes escaped or not.
-// The first is null until the connector has seen a commit.
-func parseSequence(text []byte) (commit, change uint64, ok bool) {
-	text = skipPunctuation(text)
-	commit, digits := jsonscan.Digits(text)
-	if digits == 0 && bytes.HasPrefix(text, []byte("null")) {
-		change, digits = jsonscan.Digits(skipPunctuation(text[len("null"):]))
-		return change, change, digits > 0
+	d.readSource(source)
+	clear(source)
+	d.added, value.members, e.op = source, columns, opCreate
+	if len(op.Text) > 0 {
+		if err := d.setOp(op); err != nil {
+			return err
+		}
 	}
-	change, more := jsonscan.Digits(skipPunctuation(text[digits:]))
-	return commit, change, digits > 0 && more > 0
-}
-
-func skipPunctuation(text []byte) []byte {
-	for len(text) > 0 && (text[0] == '\\' || text[0] == '"' || text[0] == '[' || text[0] == ',' || text[0] == ' ') {
-		text = text[1:]
+	if deleted || e.op == opDelete {
+		e.op, e.before = opDelete, value
+	} else {
+		e.after = value
 	}
-	return text
+	return nil
 }

@@ -22,33 +22,48 @@ type draft struct {
 	table  *table
 	values *values
 	fields []batch.Field
-	// positions finds a field by its folded name, and schemas the wire that an embedded schema gives it.
+	// positions finds a field by its folded name, and schemas what the event's schemas say of it.
 	positions map[string]int
-	schemas   map[string]*wire
+	schemas   map[string]wireField
 	untyped   bool
 }
 
 // evolution returns how the table must change for the event, or nil if no change would help.
 func (d *decoder) evolution() (*format.Evolution, error) {
-	t, e := d.table, &d.event
-	draft := draft{table: t, values: &d.values, fields: slices.Clone(t.schema.Fields), positions: maps.Clone(t.positions), schemas: map[string]*wire{}}
-	var keyFields, valueFields []wireField
-	if e.keyLayout != nil {
-		keyFields = e.keyLayout.fields
+	evolution, err := d.draftEvolution()
+	if evolution == nil || err != nil || !d.needsTypes(d.event.layout) {
+		return evolution, err
 	}
-	if e.valueLayout != nil {
-		valueFields = e.valueLayout.fields
+	// The source has changed, perhaps since it was last asked.
+	if err := d.useTypes(true); err != nil {
+		return nil, err
+	}
+	return d.draftEvolution()
+}
+
+func (d *decoder) draftEvolution() (*format.Evolution, error) {
+	t, e := d.table, &d.event
+	draft := draft{table: t, values: &d.values, fields: slices.Clone(t.schema.Fields), positions: maps.Clone(t.positions), schemas: map[string]wireField{}}
+	var keyFields, valueFields []wireField
+	if e.key.layout != nil {
+		keyFields = t.refine(e.key.layout)
+	}
+	if e.layout != nil {
+		valueFields = t.refine(e.layout)
 	}
 	for _, field := range slices.Concat(keyFields, valueFields) {
-		draft.schemas[fold(field.name)] = field.wire
+		draft.schemas[fold(field.name)] = field
 	}
-	before := e.before
-	if !t.keyless() && e.relation >= widerKey {
-		before = nil
+	before, key := e.before, e.key.row
+	if !t.keyless() && e.key.relation >= widerKey {
+		before = row{}
+	}
+	if d.plain {
+		keyFields, key = nil, row{}
 	}
 	// New columns take the order of the row.
 	for _, err := range []error{
-		draft.addFields(valueFields), draft.addMembers(e.after), draft.addMembers(before), draft.addFields(keyFields), draft.addMembers(e.key),
+		draft.addFields(valueFields), draft.addMembers(e.after), draft.addMembers(before), draft.addFields(keyFields), draft.addMembers(key),
 	} {
 		if err != nil {
 			return nil, err
@@ -59,13 +74,15 @@ func (d *decoder) evolution() (*format.Evolution, error) {
 	if t.keyless() {
 		names := d.options.Key
 		if len(names) == 0 {
-			names = namesIn(e.key)
+			names = e.key.names()
 		}
 		for _, name := range names {
 			at, ok := draft.positions[fold(name)]
 			switch {
-			case !ok && e.after == nil && e.before == nil:
+			case !ok && !e.after.present && !e.before.present:
 				return nil, errNoColumns
+			case !ok && d.plain && e.layout == nil:
+				return nil, fmt.Errorf("key column %s is null or missing", name)
 			case !ok:
 				return nil, stopf("the key option names %s, which is not a column of the source", name)
 			case draft.fields[at].Type.Kind == batch.Unknown:
@@ -80,15 +97,38 @@ func (d *decoder) evolution() (*format.Evolution, error) {
 		if at >= len(t.targets) || field.Type != t.schema.Fields[at].Type {
 			evolution.Fields = append(evolution.Fields, field)
 		}
+		if at >= len(t.targets) && !t.absent {
+			evolution.Defaults = d.appendDefault(evolution.Defaults, field, draft.schemas[fold(field.Name)])
+		}
 	}
 	switch {
 	case evolution.Fields != nil || evolution.Key != nil:
-		d.out.Untyped = d.out.Untyped || draft.untyped
+		d.event.untyped = draft.untyped
 		return evolution, nil
 	case t.absent:
 		return nil, errNoColumns
 	}
 	return nil, nil
+}
+
+// appendDefault adds what rows older than a new column hold in the source, unless that is known to be NULL.
+func (d *decoder) appendDefault(defaults []format.Default, field batch.Field, source wireField) []format.Default {
+	value := batch.Column{Type: field.Type}
+	token, err := jsonscan.Parse([]byte(source.initial))
+	switch kind := field.Type.Kind; {
+	case err != nil || token.Kind == jsonscan.Null:
+		if l := d.event.layout; d.plain || (l != nil && !l.terse) {
+			return defaults
+		}
+	case !d.plain && (isTemporal(kind) || kind == batch.UUID) && isZero(token.Text):
+		// This is how Debezium gives now() and its like.
+	default:
+		to := cell.For(field)
+		if to.Column = &value; d.values.convertText(source.wire, token, &to) != nil {
+			value.Truncate(0)
+		}
+	}
+	return append(defaults, format.Default{Column: field.Name, Value: value})
 }
 
 func (r *draft) addFields(fields []wireField) error {
@@ -105,17 +145,25 @@ func (r *draft) addFields(fields []wireField) error {
 	return nil
 }
 
-func (r *draft) addMembers(object []byte) error {
+// addMembers admits a row in JSON, which may have members that no schema gives.
+func (r *draft) addMembers(object row) error {
 	seen := map[string]string{}
-	for token, value := range (jsonscan.Token{Kind: jsonscan.Object, Text: object}).Members() {
-		name := string(token.AppendUnescaped(nil))
+	for name, value := range object.jsonMembers() {
+		if r.table.slot(name) < unknownColumn {
+			continue
+		}
 		at, err := r.column(name, seen)
 		if err != nil {
 			return err
 		}
-		if w := r.schemas[fold(name)]; w == nil {
+		if w := r.schemas[fold(name)].wire; w != nil {
+			err = r.admit(at, w.home)
+		} else if source, ok := r.table.sourceColumn(r.fields[at]); ok {
+			err = r.admit(at, source.Type)
+		} else {
 			r.admitValue(at, value)
-		} else if err := r.admit(at, w.home); err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -160,7 +208,7 @@ func (r *draft) admit(at int, home batch.Type) error {
 // admitValue makes a column hold a value that has no schema, if it can.
 func (r *draft) admitValue(at int, value jsonscan.Token) {
 	field := r.fields[at]
-	if field.Declared != "" || value.Kind == jsonscan.Null || r.values.isPlaceholder(impliedBy(field), value) {
+	if field.Declared != "" || value.Kind == jsonscan.Null || r.values.isPlaceholder(r.table.impliedBy(field), value) {
 		return
 	}
 	if field.Type.Kind == batch.Unknown {

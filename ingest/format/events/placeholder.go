@@ -23,6 +23,9 @@ func (v *values) isPlaceholder(w *wire, token jsonscan.Token) bool {
 	if len(token.Text) < len(placeholder) || len(token.Text) > maxPlaceholderBytes || !startsLikePlaceholder(token.Text) {
 		return false
 	}
+	if token.Kind == jsonscan.Bytes {
+		return string(token.Text) == placeholder
+	}
 	if !token.IsString() {
 		return v.isCompoundPlaceholder(token.Text)
 	}
@@ -70,11 +73,19 @@ func (v *values) isCompoundPlaceholder(text []byte) bool {
 
 // isFiller reports whether a value in `before` may be what Debezium makes up for a
 // column that the replica identity leaves out: null, the default, or the type's zero.
-func isFiller(c *column, token jsonscan.Token) bool {
-	switch string(token.Text) {
-	case "", "0", "0.0", "AA==", "{}", "00:00:00Z", "00000000-0000-0000-0000-000000000000":
+func (v *values) isFiller(c *column, m *jsonscan.Member) bool {
+	if m.Kind == jsonscan.Null || m.Kind == jsonscan.Array || m.Kind == jsonscan.Object {
 		return true
 	}
-	return token.Kind == jsonscan.Null || token.Kind == jsonscan.False || token.Kind >= jsonscan.Array ||
-		bytes.HasPrefix(token.Text, []byte("1970-01-01")) || string(token.AppendJSON(nil)) == c.filler
+	v.bytes = m.AppendJSON(v.bytes[:0])
+	return isZero(v.bytes) || string(v.bytes) == c.initial
+}
+
+// isZero reports whether JSON is how Debezium writes some type's zero.
+func isZero(text []byte) bool {
+	switch text = bytes.Trim(text, `"`); string(text) {
+	case "", "0", "0.0", "false", "AA==", "{}", "00:00:00Z", "00000000-0000-0000-0000-000000000000":
+		return true
+	}
+	return bytes.HasPrefix(text, []byte("1970-01-01"))
 }

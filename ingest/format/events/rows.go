@@ -1,10 +1,12 @@
 package events
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 
+	"tarn/ingest/format"
 	"tarn/ingest/format/jsonscan"
 	"tarn/storage/batch"
 )
@@ -17,10 +19,10 @@ var (
 // rowLayout reads the event's rows. A key's schema types the key's columns in a row that has none.
 func (d *decoder) rowLayout() *layout {
 	switch e := &d.event; {
-	case e.valueLayout != nil:
-		return e.valueLayout
-	case e.keyLayout != nil:
-		return e.keyLayout
+	case e.layout != nil:
+		return e.layout
+	case e.key.layout != nil:
+		return e.key.layout
 	}
 	return d.table.bare
 }
@@ -28,61 +30,51 @@ func (d *decoder) rowLayout() *layout {
 // keyLayout reads the event's keys. A tombstone's key without a schema is read as the last value's was.
 func (d *decoder) keyLayout() *layout {
 	switch e, recent := &d.event, d.table.values.recent; {
-	case e.keyLayout != nil:
-		return e.keyLayout
+	case e.key.layout != nil:
+		return e.key.layout
 	case e.op == opTombstone && recent != nil:
 		return recent
 	}
 	return d.rowLayout()
 }
 
-// readRow writes the cells of the next row from an object, and counts the placeholders
-// if it is to look for them. It reads the whole object even if a value is refused.
-func (d *decoder) readRow(s *jsonscan.Scanner, placeholders bool) (unchanged int, failure error) {
-	t, columns, row := d.table, d.rowLayout().columns, len(d.rows.Ops)
-	members := 0
-	for ; ; members++ {
-		at := s.Next(&t.rowShape, members)
-		if at == jsonscan.End {
-			break
+// writeRow writes the cells of the next row, and counts the placeholders if it is to look for them.
+func (d *decoder) writeRow(from *row, placeholders bool) (unchanged int, err error) {
+	columns, row := d.rowLayout().columns, len(d.rows.Ops)
+	if len(from.members) == 0 {
+		return 0, errNoColumns
+	}
+	for i := range from.members {
+		m := &from.members[i]
+		if uint(m.Slot) >= uint(len(columns)) {
+			return 0, errUnknownColumn
 		}
-		token := s.Value()
-		if failure != nil || token.Kind == jsonscan.None {
-			continue
-		}
-		if at < 0 {
-			failure = errUnknownColumn
-			continue
-		}
-		switch c := &columns[at]; {
-		case c.target.Len() > row:
-			failure = fmt.Errorf("column %s appears twice", t.schema.Fields[at].Name)
-		case token.Kind == jsonscan.Null:
-			c.target.AppendNull()
-		case len(token.Text) >= len(placeholder) && placeholders && d.values.isPlaceholder(c.wire, token):
-			c.target.AppendUnchanged()
+		c := &columns[m.Slot]
+		switch to := c.target.Column; {
+		case len(to.States) > row:
+			return 0, fmt.Errorf("column %s appears twice", d.table.schema.Fields[m.Slot].Name)
+		case m.Kind == jsonscan.Whole && c.low <= m.Word && m.Word <= c.high:
+			to.AppendWord(m.Word)
+		case m.Kind == jsonscan.Null:
+			to.AppendNull()
+		case len(m.Text) >= len(placeholder) && placeholders && d.values.isPlaceholder(c.wire, m.Token):
+			to.AppendUnchanged()
 			unchanged++
 		default:
-			if err := d.values.convert(c.wire, token, c.target); err != nil {
-				failure = t.describe(at, token, err)
-			} else if len(c.target.Data) > maxBatchBytes {
+			if (m.Kind == jsonscan.String || m.Kind == jsonscan.Raw) && len(m.Text) <= c.textBytes {
+				to.AppendBytes(m.Text)
+			} else if err := d.values.convert(c.wire, m, c.target); err != nil {
+				return 0, d.table.describe(m.Slot, m, err)
+			}
+			if len(to.Data) > maxBatchBytes {
 				d.full = true
 			}
 		}
 	}
-	if members == 0 {
-		return 0, errNoColumns
-	}
-	if members < len(columns) {
+	if len(from.members) < len(columns) {
 		d.fillRow()
 	}
-	return unchanged, failure
-}
-
-// writeRow is readRow for an object that is known to be valid.
-func (d *decoder) writeRow(object []byte, placeholders bool) (unchanged int, err error) {
-	s := jsonscan.Over(object)
-	return d.readRow(&s, placeholders)
+	return unchanged, nil
 }
 
 // fillRow makes NULL each cell that the next row still lacks.
@@ -99,13 +91,22 @@ func (d *decoder) dropRow() { d.rows.Truncate(len(d.rows.Ops)) }
 
 // endRow completes the next row.
 func (d *decoder) endRow(op batch.Op) {
-	src, orders := &d.event.source, &d.rows.Orders
-	position := make([]byte, 0, 16)
-	if src.known {
-		position = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(position, src.high), src.low)
+	e, record, orders := &d.event, &d.records[d.at], &d.rows.Orders
+	if e.source.known {
+		orders.Data = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(orders.Data, e.source.high), e.source.low)
 	}
-	orders.Data = batch.AppendOrder(orders.Data, position, src.millis, d.records[d.at].Lane)
+	orders.Data = batch.AppendOrder(orders.Data, nil, cmp.Or(e.source.millis, d.recordMillis()), record.Lane)
 	orders.EndBytes()
 	d.rows.Ops = append(d.rows.Ops, op)
 	d.out.Origins = append(d.out.Origins, int32(d.at))
+	d.out.Verbs = append(d.out.Verbs, format.Verb(cmp.Or(e.op, opDelete)))
+}
+
+// recordMillis dates an event that has no position. One that has is left undated, as positions are
+// checked against the source's clock and not the broker's.
+func (d *decoder) recordMillis() int64 {
+	if d.event.source.known {
+		return 0
+	}
+	return min(d.records[d.at].Millis, lastMillis)
 }

@@ -36,10 +36,33 @@ func (v *values) temporal(w *wire, token jsonscan.Token, to *cell.Target) error 
 	if token.Kind == jsonscan.Object {
 		return v.structured(w, token, to)
 	}
-	count, ok := token.Int()
-	if !ok || w.encoding == asZonedTime {
+	value, ok := token.Int()
+	if !ok {
 		return cell.ErrKind
 	}
+	return whole(w, value, to)
+}
+
+// epoch appends {"seconds":…,"nanos":…}.
+func epoch(token jsonscan.Token, to *cell.Target) error {
+	var seconds, nanos int64
+	ok := token.Kind == jsonscan.Object
+	for name, value := range token.Members() {
+		number, whole := value.Int()
+		if ok = ok && whole; string(name.Text) == "seconds" {
+			seconds = number
+		} else {
+			nanos = number
+		}
+	}
+	if !ok || uint64(nanos) >= 1e9 {
+		return errCalendar
+	}
+	return to.Timestamp(seconds, nanos, true)
+}
+
+// count appends a count of days, or of the wire's units.
+func count(w *wire, count int64, to *cell.Target) error {
 	if count != 0 && count >= -w.doubtful && count <= w.doubtful {
 		return errMillisOrMicros
 	}
@@ -60,7 +83,7 @@ func (v *values) temporal(w *wire, token jsonscan.Token, to *cell.Target) error 
 	return to.Timestamp(seconds, nanos, w.home.Kind == batch.TimestampTZ)
 }
 
-// structured reads the calendar fields of time.precision.mode=structured.
+// structured reads the calendar fields of time.precision.mode=structured, and of Google's Date and TimeOfDay.
 func (v *values) structured(w *wire, token jsonscan.Token, to *cell.Target) error {
 	var year, month, day, clock, nanos, offset int64
 	for name, value := range token.Members() {
@@ -80,11 +103,11 @@ func (v *values) structured(w *wire, token jsonscan.Token, to *cell.Target) erro
 			day = number
 		case field == "offsetSeconds" && number >= -18*3600 && number <= 18*3600:
 			offset = number
-		case field == "hour" && uint64(number) <= 24:
+		case (field == "hour" || field == "hours") && uint64(number) <= 24:
 			clock += 3600 * number
-		case field == "minute" && uint64(number) < 60:
+		case (field == "minute" || field == "minutes") && uint64(number) < 60:
 			clock += 60 * number
-		case field == "second" && uint64(number) < 60:
+		case (field == "second" || field == "seconds") && uint64(number) < 60:
 			clock += number
 		case field == "nanos" && uint64(number) < 1e9:
 			nanos = number

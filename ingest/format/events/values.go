@@ -32,7 +32,38 @@ func newValues() values {
 }
 
 // convert appends a value that is not null.
-func (v *values) convert(w *wire, token jsonscan.Token, to *cell.Target) error {
+func (v *values) convert(w *wire, m *jsonscan.Member, to *cell.Target) error {
+	switch {
+	case m.Kind == jsonscan.Whole:
+		return whole(w, m.Word, to)
+	case m.Kind == jsonscan.Real32 || m.Kind == jsonscan.Real64:
+		if w.encoding > asAnyDecimal || w.encoding == asBytes {
+			return cell.ErrKind
+		}
+		return to.Real(m.Real())
+	}
+	return v.convertText(w, m.Token, to)
+}
+
+func whole(w *wire, value int64, to *cell.Target) error {
+	switch w.encoding {
+	case asFloat:
+		if w.size == 32 {
+			return to.Real(float64(float32(value)), 32)
+		}
+		return to.Real(float64(value), 64)
+	case asDate, asTime, asTimestamp:
+		return count(w, value, to)
+	case asBytes, asBits:
+		return errNotBase64
+	case asZonedTime, asEpoch, asArray, asMap, asStruct:
+		return cell.ErrKind
+	}
+	return to.Int(value)
+}
+
+// convertText appends a value that is held as text or bytes.
+func (v *values) convertText(w *wire, token jsonscan.Token, to *cell.Target) error {
 	switch w.encoding {
 	case asNumber:
 		if token.IsString() {
@@ -47,7 +78,9 @@ func (v *values) convert(w *wire, token jsonscan.Token, to *cell.Target) error {
 		}
 		return to.Binary(value)
 	case asDecimal:
-		if !token.IsNumber() {
+		if token.Kind == jsonscan.Object {
+			return v.scaled(token, to)
+		} else if !token.IsNumber() {
 			return v.decimal(token, w.scale, w.shown, to)
 		}
 	case asScaled, asAnyDecimal:
@@ -68,11 +101,15 @@ func (v *values) convert(w *wire, token jsonscan.Token, to *cell.Target) error {
 		if !token.IsString() {
 			return v.temporal(w, token, to)
 		}
+	case asEpoch:
+		return epoch(token, to)
 	case asArray, asMap, asStruct:
 		return v.container(w, token, to)
 	}
 	switch token.Kind {
-	case jsonscan.String, jsonscan.Escaped:
+	case jsonscan.Bytes:
+		return to.Binary(token.Text)
+	case jsonscan.String, jsonscan.Escaped, jsonscan.Raw:
 		return to.Text(token.Unescaped(&v.text))
 	case jsonscan.Integer, jsonscan.Number:
 		if value, ok := token.Int(); ok {
@@ -97,6 +134,9 @@ func (v *values) float(w *wire, token jsonscan.Token, to *cell.Target) error {
 	if !token.IsNumber() {
 		return v.nonFinite(token, to)
 	}
+	if value, ok := cell.ShortFloat(token.Text); ok && w.size == 64 {
+		return to.Real(value, 64)
+	}
 	value, err := strconv.ParseFloat(string(token.Text), w.size)
 	if err != nil {
 		return cell.ErrRange
@@ -105,6 +145,9 @@ func (v *values) float(w *wire, token jsonscan.Token, to *cell.Target) error {
 }
 
 func (v *values) base64(token jsonscan.Token) (value []byte, err error) {
+	if token.Kind == jsonscan.Bytes {
+		return token.Text, nil
+	}
 	if !token.IsString() {
 		return nil, errNotBase64
 	}
@@ -131,6 +174,7 @@ func (v *values) scaled(token jsonscan.Token, to *cell.Target) error {
 			scale = value
 		case "value":
 			unscaled = value
+		case "precision": // in Protobuf
 		default:
 			return errNotScaledNumber
 		}
@@ -156,6 +200,9 @@ const (
 func (v *values) anyDecimal(w *wire, token jsonscan.Token, to *cell.Target) error {
 	unscaled, err := v.base64(token)
 	text := token.Unescaped(&v.text)
+	if err == nil && len(unscaled) > 0 && w.spelling == inBase64 && text[len(text)-1] == '=' {
+		return to.Decimal(unscaled, w.scale, w.shown)
+	}
 	if _, nonFinite := cell.NonFinite(text); nonFinite {
 		return cell.ErrRange
 	}
@@ -165,7 +212,7 @@ func (v *values) anyDecimal(w *wire, token jsonscan.Token, to *cell.Target) erro
 	case !isBase64:
 		w.spelling = inDigits
 	case !isDigits:
-		if err = to.Decimal(unscaled, w.scale, 0); err == nil {
+		if err = to.Decimal(unscaled, w.scale, w.shown); err == nil {
 			w.spelling = inBase64
 		}
 		return err
@@ -174,8 +221,8 @@ func (v *values) anyDecimal(w *wire, token jsonscan.Token, to *cell.Target) erro
 	case w.spelling == inDigits:
 		return to.Number(text)
 	case w.spelling == inBase64 || to.Number(text) != nil:
-		return to.Decimal(unscaled, w.scale, 0)
-	case to.Decimal(unscaled, w.scale, 0) == nil:
+		return to.Decimal(unscaled, w.scale, w.shown)
+	case to.Decimal(unscaled, w.scale, w.shown) == nil:
 		to.Truncate(row)
 		return errDigitsOrBase64
 	}
@@ -211,82 +258,4 @@ func (v *values) bits(w *wire, token jsonscan.Token, to *cell.Target) error {
 		return cell.ErrRange
 	}
 	return to.Number(strconv.AppendUint(digits[:0], number, 10))
-}
-
-func (v *values) container(w *wire, token jsonscan.Token, to *cell.Target) error {
-	if token.Kind != jsonscan.Array && token.Kind != jsonscan.Object {
-		return cell.ErrKind
-	}
-	if !w.converts {
-		return to.JSON(token.Text)
-	}
-	v.nested.Truncate(0)
-	if err := v.nest(w, token); err != nil {
-		return err
-	}
-	return to.JSON(v.nested.Data)
-}
-
-// nest appends a value's JSON to the one that is being put together. A nil wire is one that the schema lacks.
-func (v *values) nest(w *wire, token jsonscan.Token) error {
-	out := &v.nested
-	switch {
-	case len(out.Data) > maxBatchBytes:
-		return cell.ErrTooLong
-	case w == nil || !w.converts || token.Kind == jsonscan.Null:
-		out.Data = token.AppendJSON(out.Data)
-		return nil
-	case token.Kind == jsonscan.Array && w.encoding == asMap:
-		// A map whose keys are not strings is an array of pairs.
-		pair := wire{encoding: asArray, converts: true, keys: w.keys, items: w.items}
-		return v.nestArray(&wire{items: &pair}, token)
-	case token.Kind == jsonscan.Array && w.encoding == asArray:
-		return v.nestArray(w, token)
-	case token.Kind == jsonscan.Object && (w.encoding == asMap || w.encoding == asStruct):
-		return v.nestObject(w, token)
-	case w.encoding >= asArray:
-		return cell.ErrKind
-	}
-	err := v.convert(w, token, out)
-	out.States, out.Ends = out.States[:0], out.Ends[:0]
-	return err
-}
-
-func (v *values) nestArray(w *wire, token jsonscan.Token) error {
-	out := &v.nested
-	out.Data = append(out.Data, '[')
-	for i, element := range token.Elements() {
-		item := w.items
-		if i > 0 {
-			out.Data = append(out.Data, ',')
-		} else if w.keys != nil {
-			item = w.keys
-		}
-		if err := v.nest(item, element); err != nil {
-			return err
-		}
-	}
-	out.Data = append(out.Data, ']')
-	return nil
-}
-
-func (v *values) nestObject(w *wire, token jsonscan.Token) error {
-	out := &v.nested
-	out.Data = append(out.Data, '{')
-	start := len(out.Data)
-	for name, value := range token.Members() {
-		if len(out.Data) > start {
-			out.Data = append(out.Data, ',')
-		}
-		out.Data = append(name.AppendJSON(out.Data), ':')
-		item, text := w.items, name.Unescaped(&v.text)
-		if at := slices.IndexFunc(w.fields, func(f wireField) bool { return f.name == string(text) }); at >= 0 {
-			item = w.fields[at].wire
-		}
-		if err := v.nest(item, value); err != nil {
-			return err
-		}
-	}
-	out.Data = append(out.Data, '}')
-	return nil
 }

@@ -252,19 +252,30 @@ func digitsEnd(data []byte, at int) int {
 func Digits(text []byte) (value uint64, count int) {
 	for ; count+8 <= len(text); count += 8 {
 		word := binary.LittleEndian.Uint64(text[count:count+8]) ^ '0'*ones
-		if (word+0x76*ones|word)&highs != 0 {
-			break
+		if other := (word + 0x76*ones | word) & highs; other != 0 {
+			// Shifting out what follows the digits puts zeros before them.
+			digits := bits.TrailingZeros64(other) >> 3
+			return value*PowerOfTen(digits) + eightDigits(word<<(64-8*uint(digits))), count + digits
 		}
-		// Neighbouring digits combine into pairs, then fours, then all eight.
-		word = (word*10 + word>>8) & 0x00FF00FF00FF00FF
-		word = (word*100 + word>>16) & 0x0000FFFF0000FFFF
-		value = value*1e8 + (word*10000+word>>32)&0xFFFFFFFF
+		value = value*1e8 + eightDigits(word)
 	}
 	for ; count < len(text) && text[count]-'0' < 10; count++ {
 		value = value*10 + uint64(text[count]-'0')
 	}
 	return value, count
 }
+
+// eightDigits combines neighbouring digits into pairs, then fours, then all eight.
+func eightDigits(word uint64) uint64 {
+	word = (word*10 + word>>8) & 0x00FF00FF00FF00FF
+	word = (word*100 + word>>16) & 0x0000FFFF0000FFFF
+	return (word*10000 + word>>32) & 0xFFFFFFFF
+}
+
+var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
+
+// PowerOfTen takes an exponent from 0 to 18.
+func PowerOfTen(exponent int) uint64 { return powersOfTen[exponent] }
 
 // Int returns the value of an Integer that fits 64 bits.
 func (t Token) Int() (value int64, ok bool) {

@@ -76,30 +76,3 @@ func TestDepth(t *testing.T) {
 	_, err = Parse(nested(MaxDepth + 1))
 	require.ErrorContains(t, err, "nested")
 }
-
-func TestShapeLooksUpOnlyWhatItDidNotPredict(t *testing.T) {
-	lookups := 0
-	shape := Shape{SlotOf: func(name []byte) int { lookups++; return len(name) }}
-	for _, c := range []struct {
-		object  string
-		slots   []int
-		lookups int
-	}{
-		{`{"a":1,"a_name_over_sixteen_bytes":2, "ccc" :3}`, []int{1, 25, 3}, 3},
-		{`{"a":4,"a_name_over_sixteen_bytes":5, "ccc" :6}`, []int{1, 25, 3}, 0},
-		{`{"a":1,"a_name_over_sixteen_bytes_":2}`, []int{1, 26}, 1},
-		{`{"\u0061b":1}`, []int{2}, 1},
-		{`{ }`, nil, 0},
-	} {
-		lookups = 0
-		var slots []int
-		s := Over([]byte(c.object))
-		for slot := s.Next(&shape, 0); slot != End; slot = s.Next(&shape, len(slots)) {
-			slots = append(slots, slot)
-			require.Equal(t, Integer, s.Value().Kind)
-		}
-		require.NoError(t, s.Finish())
-		require.Equal(t, c.slots, slots)
-		require.Equal(t, c.lookups, lookups)
-	}
-}

@@ -34,6 +34,8 @@ func (s *Scanner) restOfString(start, at int) Token {
 		case c == '"':
 			s.pos = at + 1
 			return Token{data[start:at], kind}
+		case c == '\\' && at+1 < len(data) && data[at+1] == '"':
+			kind, size = Escaped, 2
 		case c == '\\':
 			kind = Escaped
 			_, size = unescape(data[at:])
