@@ -30,6 +30,11 @@ func (r *Reader) ByCursor(name string) (*Cursor, error) {
 // Columns returns the columns of the cells that reads give. The key's come first.
 func (c *Cursor) Columns() []*Column { return c.columns }
 
+// IsTimestamp reports whether the column is a timestamp.
+func (c *Cursor) IsTimestamp() bool {
+	return c.column.Form.Class == classTimestamp || c.column.Form.Class == classTimestampTZ
+}
+
 // Highest returns the column's highest value, less a margin if it is a timestamp. Times in the future do not
 // count, or one such row would hide all later changes. A time without a zone may be a day ahead of UTC.
 func (c *Cursor) Highest(ctx context.Context, margin time.Duration) (highest string, err error) {
@@ -39,7 +44,7 @@ func (c *Cursor) Highest(ctx context.Context, margin time.Duration) (highest str
 		if condition = c.name + " <= CURRENT_TIMESTAMP(6)"; class != classTimestampTZ {
 			condition += " + " + interval(24*time.Hour)
 		}
-		if class != classDate {
+		if c.IsTimestamp() {
 			value += " - " + interval(margin)
 		}
 	}

@@ -57,8 +57,8 @@ func (d *Decoder) array(element *Form, text []byte) (rest []byte, err error) {
 		ends = ";}"
 	}
 	d.write("[")
-	for len(rest) > 0 && rest[0] != '}' {
-		if rest[0] == '{' {
+	for more := !bytes.HasPrefix(rest, []byte("}")); more; {
+		if bytes.HasPrefix(rest, []byte("{")) {
 			rest, err = d.array(element, rest)
 		} else {
 			var item []byte
@@ -68,12 +68,12 @@ func (d *Decoder) array(element *Form, text []byte) (rest []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(rest) > 0 && rest[0] == ends[0] {
+		if more = len(rest) > 0 && rest[0] == ends[0]; more {
 			rest = rest[1:]
 			d.write(",")
 		}
 	}
-	if len(rest) == 0 {
+	if !bytes.HasPrefix(rest, []byte("}")) {
 		return nil, errMalformed
 	}
 	d.write("]")
@@ -137,7 +137,7 @@ func (d *Decoder) composite(f *Form, text []byte) error {
 func (d *Decoder) hstore(text []byte, to *cell.Target) error {
 	start := len(d.nested.Data)
 	d.write("{")
-	for rest := text; len(rest) > 0; {
+	for rest, more := text, len(text) > 0; more; {
 		key, after := cutItem(rest, "=", "")
 		after, ok := bytes.CutPrefix(after, []byte("=>"))
 		if !ok {
@@ -148,7 +148,7 @@ func (d *Decoder) hstore(text []byte, to *cell.Target) error {
 		if err := d.nest(&Form{Class: classText}, value); err != nil {
 			return err
 		}
-		if rest, ok = bytes.CutPrefix(after, []byte(", ")); ok {
+		if rest, more = bytes.CutPrefix(after, []byte(", ")); more {
 			d.write(",")
 		}
 	}

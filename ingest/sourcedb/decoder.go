@@ -9,13 +9,17 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"tarn/ingest/format/cell"
 	"tarn/ingest/format/jsonscan"
 	"tarn/storage/batch"
 )
 
-var errMalformed = errors.New("it is not a value of the source's type")
+var (
+	errMalformed = errors.New("it is not a value of the source's type")
+	errNotUTF8   = errors.New("it is not UTF-8 text")
+)
 
 // Decoder puts the values of one source column into one field, from one goroutine at a time. It gives
 // package cell what Debezium would have sent, so that both ways store the same.
@@ -70,6 +74,9 @@ func (d *Decoder) asSent(to *cell.Target) bool { return d.schemaless && holdsTex
 func (d *Decoder) text(f *Form, text []byte, to *cell.Target) error {
 	switch f.Class {
 	case classOther, classText, classEnum, classUUID:
+		if !utf8.Valid(text) { // MySQL lets halves of surrogate pairs in
+			return errNotUTF8
+		}
 		return d.string(text, to)
 	case classBool:
 		return to.Bool(len(text) > 0 && (text[0] == 't' || text[0] == '1'))
@@ -117,13 +124,13 @@ func (d *Decoder) string(text []byte, to *cell.Target) error {
 	return to.Text(text)
 }
 
-// json trusts the source's check, except of how deep the value is nested.
+// json trusts the source's check, except of how deep the value is nested and of escapes, which may be half of a surrogate pair.
 func (d *Decoder) json(text []byte, to *cell.Target) error {
 	const shallow = 500
 	switch {
 	case d.schemaless && to == &d.nested:
 		return to.Text(text)
-	case len(text) > shallow && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > shallow:
+	case bytes.Contains(text, []byte(`\u`)), len(text) > shallow && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > shallow:
 		return to.JSONText(text)
 	}
 	return to.JSON(text)

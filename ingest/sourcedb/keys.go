@@ -24,12 +24,10 @@ func (r *Reader) ReadKeys(ctx context.Context, keys *batch.Batch, deliver func(*
 	if len(keys.Schema.Key) != len(r.into.Key) || len(r.into.Key) == 0 {
 		return fmt.Errorf("the keys to read from %s are not those of the table", r.table.Name)
 	}
-	terms := r.terms(SourceOrder)
-	expressions := make([]string, len(terms))
-	for i, term := range terms {
-		if term.column.Form.Class == classEnum { // a label that the source lacks would be an error
-			terms[i].asBytes, terms[i].expression = true, r.db.dialect.asBytes(term.column)
-		}
+	terms, expressions := make([]term, len(r.into.Key)), make([]string, len(r.into.Key))
+	for i := range terms {
+		// In Postgres, a label that an enum lacks would be an error.
+		terms[i] = r.term(r.columns[i], r.columns[i].Form.Class == classEnum && r.db.Kind() == Postgres)
 		expressions[i] = terms[i].expression
 	}
 	var tuples []string

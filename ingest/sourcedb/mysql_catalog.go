@@ -37,9 +37,9 @@ func (m *mysql) describe(ctx context.Context, conn *sql.Conn, name Name) (*Table
 		size, scale int
 	}
 	columns, err := collect(ctx, conn, func(c *described) []any {
-		return []any{&c.Name, &c.Number, &c.SourceType, &c.NotNull, &c.Generated, &c.HasDefault, &c.bytewise, &c.name, &c.size, &c.scale}
+		return []any{&c.Name, &c.Number, &c.SourceType, &c.NotNull, &c.Generated, &c.HasDefault, &c.name, &c.size, &c.scale}
 	}, `SELECT column_name, ordinal_position, column_type, is_nullable = 'NO', COALESCE(generation_expression, '') <> '',
-			column_default IS NOT NULL OR extra LIKE '%auto_increment%', COALESCE(collation_name, '') = 'utf8mb4_0900_bin',
+			column_default IS NOT NULL OR extra LIKE '%auto_increment%',
 			data_type, COALESCE(datetime_precision, numeric_precision, 0), COALESCE(numeric_scale, 0)
 		FROM information_schema.columns`+ofTable+`ORDER BY ordinal_position`, name.Schema, name.Table)
 	if err != nil {
@@ -47,7 +47,7 @@ func (m *mysql) describe(ctx context.Context, conn *sql.Conn, name Name) (*Table
 	}
 	for _, c := range columns {
 		c.Form = mysqlForm(c.name, c.size, c.scale, strings.Contains(c.SourceType, " unsigned"))
-		c.Type, c.bytewise = c.Form.home(), c.bytewise && c.Form.Class == classText
+		c.Type = c.Form.home()
 		table.Columns = append(table.Columns, c.Column)
 	}
 	table.Key, err = collect(ctx, conn, oneField[string],
@@ -123,8 +123,8 @@ func (m *mysql) transactions(ctx context.Context, conn *sql.Conn, writersOnly bo
 func (m *mysql) listTransactions(ctx context.Context, conn *sql.Conn) (open Transactions, err error) {
 	const needsPrivilege, cacheLife = 1227, 110 * time.Millisecond
 	type transaction struct {
-		id         string
-		own, wrote bool
+		id, session string
+		own, wrote  bool
 	}
 	open.began = time.Now()
 	if err := conn.QueryRowContext(ctx, "SELECT @@read_only OR @@innodb_read_only").Scan(&open.replica); err != nil {
@@ -134,9 +134,9 @@ func (m *mysql) listTransactions(ctx context.Context, conn *sql.Conn) (open Tran
 		return open, err
 	}
 	for {
-		// A transaction's own id changes when it first writes.
-		all, err := collect(ctx, conn, func(t *transaction) []any { return []any{&t.own, &t.id, &t.wrote} },
-			`SELECT COALESCE(trx_query, '') LIKE '%`+rand.Text()+`%' AS own, CONCAT(trx_mysql_thread_id, '@', trx_started), trx_rows_modified > 0
+		// A transaction's id changes when it first writes, and its session when it is prepared.
+		all, err := collect(ctx, conn, func(t *transaction) []any { return []any{&t.own, &t.id, &t.session, &t.wrote} },
+			`SELECT COALESCE(trx_query, '') LIKE '%`+rand.Text()+`%' AS own, trx_id, CONCAT(trx_mysql_thread_id, '@', trx_started), trx_rows_modified > 0
 			FROM information_schema.innodb_trx WHERE trx_is_read_only = 0 OR trx_mysql_thread_id = CONNECTION_ID()`)
 		if isMySQLError(err, needsPrivilege) {
 			return open, fmt.Errorf("cannot see the open transactions: %w; run GRANT PROCESS ON *.* TO %s", err, m.quote(m.user))
@@ -146,10 +146,10 @@ func (m *mysql) listTransactions(ctx context.Context, conn *sql.Conn) (open Tran
 		if slices.ContainsFunc(all, func(t transaction) bool { return t.own }) {
 			for _, t := range all {
 				if !t.own {
-					open.ids = append(open.ids, t.id)
+					open.ids = append(open.ids, t.session)
 				}
 				if t.wrote {
-					open.writers = append(open.writers, t.id)
+					open.ids, open.writers = append(open.ids, t.id), append(open.writers, t.id)
 				}
 			}
 			return open, nil

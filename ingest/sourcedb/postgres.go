@@ -12,6 +12,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -46,7 +47,7 @@ func openPostgres(s settings) (dialect, *sql.DB, error) {
 		return nil, nil, errors.New("the server's PGSERVICE variable names a service that cannot be read; unset it")
 	}
 	config.User, config.Password, config.Database = s.user, s.password, s.database
-	config.ConnectTimeout = connectTimeout / 2 // for each address, so that a silent one leaves time for the next
+	config.ConnectTimeout = connectTimeout / time.Duration(len(s.addresses)) // for each address, so that a silent one leaves time for the next
 	config.RuntimeParams = map[string]string{"application_name": applicationName, "client_encoding": "UTF8"}
 	config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
 	var attempts []*pgconn.FallbackConfig
@@ -79,8 +80,11 @@ func (db *DB) WithPostgres(ctx context.Context, work func(*pgx.Conn) error) erro
 	return db.withSession(ctx, func(s *session) error {
 		return withPgx(s.conn, func(conn *pgx.Conn) error {
 			socket := conn.PgConn().Conn()
-			defer context.AfterFunc(s.ctx, func() { _ = socket.Close() })() // work reports the failure
-			return work(conn)
+			spare := context.AfterFunc(s.ctx, func() { _ = socket.Close() }) // work reports the failure
+			if err := work(conn); spare() || err != nil {
+				return err
+			}
+			return s.ctx.Err()
 		})
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -45,19 +44,14 @@ func (p *postgres) describe(ctx context.Context, conn *sql.Conn, name Name) (*Ta
 }
 
 func (*postgres) describeColumns(ctx context.Context, conn *sql.Conn, table *Table) (err error) {
-	// to_jsonb reads catalog columns that only later versions have.
 	table.Columns, err = collect(ctx, conn, func(c *Column) []any {
-		return []any{&c.Name, &c.Number, &c.OID, &c.Modifier, &c.SourceType, &c.NotNull, &c.Generated, &c.HasDefault, &c.Missing, &c.bytewise}
+		return []any{&c.Name, &c.Number, &c.OID, &c.Modifier, &c.SourceType, &c.NotNull, &c.Generated, &c.HasDefault, &c.Missing}
 	}, `SELECT attname, attnum, atttypid::int8, atttypmod, format_type(atttypid, atttypmod), attnotnull, attgenerated <> '',
 			atthasdef OR attidentity <> '' OR typdefault IS NOT NULL,
 			(SELECT min(value) FROM (SELECT array_to_string(attmissingval, '') FROM pg_attribute part
 				WHERE part.attname = a.attname AND part.atthasmissing AND part.attrelid IN `+storedParts+`) AS missing (value)
-				HAVING count(DISTINCT value) = 1),
-			coalesce(pg_encoding_to_char(d.encoding) = 'UTF8' AND CASE collprovider
-				WHEN 'd' THEN datcollate IN ('C', 'POSIX') AND coalesce(to_jsonb(d) ->> 'datlocprovider', 'c') = 'c'
-				WHEN 'c' THEN collcollate IN ('C', 'POSIX') END, false)
-		FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_collation l ON l.oid = attcollation
-			JOIN pg_database d ON datname = current_database()
+				HAVING count(DISTINCT value) = 1)
+		FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
 		WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, table.OID)
 	for i := 0; i < len(table.Columns) && err == nil; i++ {
 		err = table.Columns[i].resolve(ctx, conn)
@@ -132,12 +126,10 @@ func (*postgres) pageRanges(ctx context.Context, conn *sql.Conn, table *Table, r
 }
 
 func (*postgres) transactions(ctx context.Context, conn *sql.Conn, writersOnly bool) (open Transactions, err error) {
-	var snapshot string
-	if err := conn.QueryRowContext(ctx, `SELECT pg_is_in_recovery(), txid_current_snapshot()::text`).Scan(&open.replica, &snapshot); err != nil {
-		return open, err
-	}
-	if open.replica {
-		_, err = fmt.Sscanf(strings.ReplaceAll(snapshot, ":", " "), "%d %d", &open.oldest, &open.next)
+	// The snapshot leaves out ids above the last that ended, which age counts.
+	err = conn.QueryRowContext(ctx, `SELECT pg_is_in_recovery(), txid_snapshot_xmin(s), txid_snapshot_xmax(s) + age((txid_snapshot_xmax(s) % 4294967296)::text::xid)
+		FROM txid_current_snapshot() AS s`).Scan(&open.replica, &open.oldest, &open.next)
+	if err != nil || open.replica {
 		return open, err
 	}
 	// Any role can read pg_locks, and a transaction holds these locks until others see its commit. One that

@@ -27,8 +27,6 @@ func (c *Column) resolve(ctx context.Context, conn *sql.Conn) (err error) {
 		return err
 	}
 	c.Type = c.Form.home()
-	// char(n) ignores its padding, and citext letter case, under any collation.
-	c.bytewise = c.bytewise && (c.Form.base == pgtype.TextOID || c.Form.base == pgtype.VarcharOID)
 	return nil
 }
 

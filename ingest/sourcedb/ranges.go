@@ -7,18 +7,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"tarn/storage/batch"
 )
 
 // Order is an order of rows in which a table is split.
 type Order uint8
 
 const (
-	// LakeOrder is that of the key as tarn encodes it, so a range holds the same keys on both sides.
-	LakeOrder Order = iota
-	// SourceOrder is that of the key under the source's collations. Without a key it is Physical.
-	SourceOrder
+	// SourceOrder is that of the key under the source's collations. Without a key it is Physical. Tarn may
+	// order the same keys otherwise, so only the source can say which range a key is in.
+	SourceOrder Order = iota
 	// Physical is where Postgres stores rows. It is the fastest to read, but an update moves
 	// a row, so the ranges must be read under one snapshot.
 	Physical
@@ -39,8 +36,6 @@ type Range struct {
 	To    [][]byte `json:"to,omitempty"`
 }
 
-var errOtherKey = errors.New("the range was made for another key")
-
 // Split divides every possible key among ranges that hold about the given number of rows now.
 func (r *Reader) Split(ctx context.Context, rows int64, order Order) ([]Range, error) {
 	rows = max(rows, 1)
@@ -55,7 +50,7 @@ func (r *Reader) Split(ctx context.Context, rows int64, order Order) ([]Range, e
 		if order == Physical {
 			bounds, err = pg.pageRanges(s.ctx, s.conn, r.table, rows)
 		} else {
-			bounds, err = r.keyBounds(s, rows, order)
+			bounds, err = r.keyBounds(s, rows)
 		}
 		return err
 	})
@@ -70,19 +65,19 @@ func (r *Reader) Split(ctx context.Context, rows int64, order Order) ([]Range, e
 	return ranges, nil
 }
 
-// keyBounds prefers the leading columns that the primary key's index has in the wanted order.
-func (r *Reader) keyBounds(s *session, rows int64, order Order) (bounds [][][]byte, err error) {
-	terms, indexed := r.terms(order), 0
+// keyBounds prefers the leading columns that the primary key's index has.
+func (r *Reader) keyBounds(s *session, rows int64) (bounds [][][]byte, err error) {
+	terms, indexed := r.terms(SourceOrder), 0
 	for indexed < min(len(terms), len(r.table.Key)) && !terms[indexed].asBytes && terms[indexed].column.Name == r.table.Key[indexed] {
 		indexed++
 	}
 	if indexed > 0 {
-		bounds, err = r.sampleBounds(s, terms[:indexed], rows, order)
+		bounds, err = r.sampleBounds(s, terms[:indexed], rows)
 	}
 	if err != nil || indexed == len(terms) || len(bounds) >= maxScans-1 {
 		return bounds, err
 	}
-	if bounds, err = r.sampleBounds(s, terms, rows, order); len(bounds) < maxScans {
+	if bounds, err = r.sampleBounds(s, terms, rows); len(bounds) < maxScans {
 		return bounds, err
 	}
 	few := make([][][]byte, maxScans-1)
@@ -92,7 +87,7 @@ func (r *Reader) keyBounds(s *session, rows int64, order Order) (bounds [][][]by
 	return few, err
 }
 
-func (r *Reader) sampleBounds(s *session, terms []term, rows int64, order Order) (bounds [][][]byte, err error) {
+func (r *Reader) sampleBounds(s *session, terms []term, rows int64) (bounds [][][]byte, err error) {
 	step := min(rows, samplesPerRange)
 	columns := r.columns[:len(terms)]
 	var names, expressions []string
@@ -106,12 +101,9 @@ func (r *Reader) sampleBounds(s *session, terms []term, rows int64, order Order)
 	err = r.db.dialect.scan(s.ctx, s.conn, query, columns, func(cells [][]byte) error {
 		bound := make([][]byte, len(cells))
 		for i, value := range cells {
-			if bound[i] = bytes.Clone(value); value == nil || columns[i].Form.Class.isTemporal() && !isOrdinaryTime(columns[i].Form, value) {
+			if bound[i] = bytes.Clone(value); value == nil {
 				return nil
 			}
-		}
-		if _, err := r.encode(bound); err != nil && order == LakeOrder {
-			return nil // tarn has no such key
 		}
 		if len(bounds) == 0 || !slices.EqualFunc(bound, bounds[len(bounds)-1], bytes.Equal) {
 			bounds = append(bounds, bound)
@@ -121,12 +113,6 @@ func (r *Reader) sampleBounds(s *session, terms []term, rows int64, order Order)
 	return bounds, err
 }
 
-// isOrdinaryTime reports whether a value lies between those that stand for the infinities, and so orders all others alike on both sides.
-func isOrdinaryTime(form *Form, text []byte) bool {
-	year, _, _ := strings.Cut(string(text), "-")
-	return form.Class == classTime || len(year) == 4 && year > "0001" && year < "9999" && !bytes.HasSuffix(text, []byte(eraSuffix)) && !isZeroDate(text)
-}
-
 // term is a column of the key as the source is to compare it.
 type term struct {
 	column     *Column
@@ -134,33 +120,23 @@ type term struct {
 	asBytes    bool
 }
 
-// terms returns as many leading columns of the key as the source can put in an order.
+// terms returns what ranges in an order are bounded by.
 func (r *Reader) terms(order Order) (terms []term) {
 	if order == Physical {
 		return []term{{column: &Column{Form: &Form{}, NotNull: true}, expression: "ctid"}}
 	}
-	for i, column := range r.columns[:len(r.into.Key)] {
-		class, kind := column.Form.Class, r.into.Fields[r.fields[i]].Type.Kind
-		next := term{column: column, expression: r.db.dialect.quote(column.Name)}
-		switch {
-		case order == SourceOrder:
-			// MySQL sorts an enum by its number but compares it as text.
-			next.asBytes = class == classEnum && r.db.Kind() == MySQL
-		case class.isText() && kind == batch.String:
-			next.asBytes = !column.bytewise
-		case class.isNumber() && kind >= batch.Bool && kind <= batch.Decimal:
-		case class.isTemporal() && (isTemporal(kind) || kind.IsInteger()):
-		case class == classUUID && (kind == batch.UUID || kind == batch.String):
-		case class == classBytes && kind == batch.Binary:
-		default:
-			return terms
-		}
-		if next.asBytes {
-			next.expression = r.db.dialect.asBytes(column)
-		}
-		terms = append(terms, next)
+	for _, column := range r.columns[:len(r.into.Key)] {
+		// MySQL sorts an enum by its number but compares it as text.
+		terms = append(terms, r.term(column, column.Form.Class == classEnum && r.db.Kind() == MySQL))
 	}
 	return terms
+}
+
+func (r *Reader) term(column *Column, asBytes bool) term {
+	if asBytes {
+		return term{column: column, expression: r.db.dialect.asBytes(column), asBytes: true}
+	}
+	return term{column: column, expression: r.db.dialect.quote(column.Name)}
 }
 
 func (r *Reader) literal(t term, text []byte) string {
@@ -174,7 +150,7 @@ func (r *Reader) literal(t term, text []byte) string {
 func (r *Reader) condition(within Range) (string, error) {
 	terms, width := r.terms(within.Order), max(len(within.From), len(within.To))
 	if width > len(terms) {
-		return "", errOtherKey
+		return "", errors.New("the range was made for another key")
 	}
 	condition := "true"
 	for _, side := range []struct {
@@ -197,29 +173,4 @@ func (r *Reader) condition(within Range) (string, error) {
 		}
 	}
 	return condition, nil
-}
-
-// Bounds returns a range in LakeOrder as encoded keys (batch.AppendKey): low <= key < high. Nil is no bound.
-func (r *Reader) Bounds(within Range) (low, high []byte, err error) {
-	if within.Order != LakeOrder {
-		return nil, nil, errors.New("the range is in an order that only the source knows")
-	}
-	if low, err = r.encode(within.From); err == nil {
-		high, err = r.encode(within.To)
-	}
-	return low, high, err
-}
-
-func (r *Reader) encode(bound [][]byte) (key []byte, err error) {
-	if len(bound) > len(r.into.Key) {
-		return nil, errOtherKey
-	}
-	for i, text := range bound {
-		column := batch.Column{Type: r.into.Fields[r.fields[i]].Type}
-		if err := r.decoder(i).Append(&column, text); err != nil {
-			return nil, err
-		}
-		key = column.AppendKey(key, 0)
-	}
-	return key, nil
 }

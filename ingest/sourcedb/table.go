@@ -80,8 +80,6 @@ type Column struct {
 	Missing *string
 	// Form is all that a Decoder needs to know besides NotNull.
 	Form *Form
-	// bytewise reports that the source orders the column's text by its UTF-8 bytes.
-	bytewise bool
 }
 
 // Tables lists the database's tables, without the system's and without partitions.

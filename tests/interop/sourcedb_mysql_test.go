@@ -6,6 +6,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -163,6 +165,12 @@ func checksMySQLAccounts(t *testing.T, s *shop, _ *sourcedb.DB) {
 	assert.NoError(t, check(url+"?sslmode=require"))
 	assert.ErrorContains(t, check(url+"?sslmode=verify-ca"), "certificate")
 	assert.ErrorContains(t, check(url+"?sslmode=verify-full"), "certificate")
+	var folder string
+	require.NoError(t, s.conn.QueryRowContext(t.Context(), "SELECT @@datadir").Scan(&folder))
+	authority, err := os.ReadFile(filepath.Join(folder, "ca.pem"))
+	require.NoError(t, err)
+	assert.NoError(t, sourcedb.Check(t.Context(), sourcedb.MySQL, map[string]string{"url": url + "?sslmode=verify-ca", "tls_ca": string(authority)}))
+	assert.ErrorContains(t, sourcedb.Check(t.Context(), sourcedb.MySQL, map[string]string{"url": url, "tls_ca": string(authority)}), "127.0.0.1 because", "the certificate names no host")
 	assert.ErrorContains(t, check(strings.Replace(url, "p%40", "wrong", 1)), "Access denied for user 'guest'")
 	assert.ErrorContains(t, openSource(t, sourcedb.MySQL, map[string]string{"url": url}).AwaitWriters(t.Context()), "GRANT PROCESS ON *.* TO `guest`")
 }

@@ -35,6 +35,7 @@ func TestReadPostgres(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *harness.Postgres, *sourcedb.DB){
 		"describe": describesPostgres, "values": readsPostgresValues, "numerics": readsNumerics, "misfits": reportsMisfits, "keys": splitsPostgresKeys,
 		"pages": splitsByPages, "where": readsWhere, "snapshot": readsUnderSnapshot, "writers": awaitsPostgresWriters, "limits": keepsToLimits, "rights": namesMissingRights,
+		"standby": followsStandby,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, pg, db) })
 	}
@@ -384,4 +385,30 @@ func namesMissingRights(t *testing.T, pg *harness.Postgres, _ *sourcedb.DB) {
 		assert.NotContains(t, fmt.Sprint(err), "hunter2")
 	}
 	assert.NoError(t, sourcedb.Check(t.Context(), sourcedb.Postgres, map[string]string{"url": strings.TrimSuffix(url, "?sslmode=disable")}))
+}
+
+// followsStandby has a transaction open whose id is above that of the last commit, which a standby's snapshot does not list.
+func followsStandby(t *testing.T, pg *harness.Postgres, _ *sourcedb.DB) {
+	pg.Exec(t, "CREATE TABLE relayed (id int)")
+	standby := pg.StartStandby(t)
+	db := openPostgresSource(t, standby)
+	assert.ErrorIs(t, db.AwaitWriters(t.Context()), sourcedb.ErrStandby)
+
+	earlier, later := connectPostgres(t, pg, "BEGIN; INSERT INTO relayed VALUES (1)"), connectPostgres(t, pg, "BEGIN; INSERT INTO relayed VALUES (2)")
+	commit := func(conn *pgx.Conn, rows int) sourcedb.Transactions {
+		_, err := conn.Exec(t.Context(), "COMMIT")
+		require.NoError(t, err)
+		harness.Await(t, "the standby", func() error {
+			if len(standby.Query(t, "SELECT id FROM relayed").Rows) < rows {
+				return errors.New("it is behind")
+			}
+			return nil
+		})
+		open, err := db.OpenTransactions(t.Context())
+		require.NoError(t, err)
+		return open
+	}
+	open := commit(earlier, 1)
+	assert.False(t, open.EndedBy(open))
+	assert.True(t, open.EndedBy(commit(later, 2)))
 }

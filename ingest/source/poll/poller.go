@@ -158,22 +158,25 @@ func (p *poller) planCopy(ctx context.Context, table *sourcedb.Table, next *chec
 	return nil
 }
 
-// awaitFloor takes the lookback off the cursor's value, where a poll would wait it out.
+// awaitFloor returns a first floor. It takes the lookback off a timestamp, and waits it out for any other cursor.
 func (p *poller) awaitFloor(ctx context.Context) (floor string, err error) {
-	highest, err := p.cursor.Highest(ctx, p.stream.request.Lookback)
+	lookback := p.stream.request.Lookback
+	highest, err := p.cursor.Highest(ctx, lookback)
+	if p.cursor.IsTimestamp() {
+		lookback = 0
+	}
 	var only marks
 	only.add(highest, "", time.Now())
-	for pause := 100 * time.Millisecond; err == nil && len(only) > 0; pause = min(2*pause, retryPause) {
+	p.setNote("the first copy waits for the lookback to pass and for the source's open transactions to end")
+	defer p.setNote("")
+	for pause := 50 * time.Millisecond; err == nil && len(only) > 0; pause = min(2*pause, retryPause) {
 		select {
 		case <-ctx.Done():
 			return "", ctx.Err()
 		case <-time.After(pause):
 		}
-		if floor, err = only.settle(ctx, p.db, time.Now()); len(only) > 0 {
-			p.setNote("the first copy waits for the source's open transactions to end")
-		}
+		floor, err = only.settle(ctx, p.db, time.Now().Add(-lookback))
 	}
-	p.setNote("")
 	return floor, err
 }
 
