@@ -30,7 +30,7 @@ type Decoder struct {
 	required, notNull bool
 	// declared says that a user chose the field's type, and not a mode of Debezium's.
 	declared bool
-	// debezium and schemaless are as in Options.
+	// debezium is as in Options, and schemaless says that values stay as Debezium sends them.
 	debezium, schemaless bool
 	// binary reads Postgres's binary form, where a Reader asks for that.
 	binary func(d *Decoder, value []byte, to *cell.Target) error

@@ -13,8 +13,9 @@ type Form struct {
 	Element *Form   `json:"element,omitempty"`
 	Fields  []*Form `json:"fields,omitempty"`
 	Name    string  `json:"name,omitempty"`
-	// base is the Postgres type under any domains.
-	base uint32
+	// base and modifier are the Postgres type under any domains.
+	base     uint32
+	modifier int32
 }
 
 // class is a family of types that are decoded alike. The numbers are stored in rejected records.

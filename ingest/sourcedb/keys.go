@@ -84,7 +84,7 @@ func (r *Reader) scanForKeys(ctx context.Context, keys *batch.Batch, deliver fun
 // They are not known where storing loses something, as it does of an interval.
 func (r *Reader) sourceTexts(source *Column, column *batch.Column, row int) (texts [][]byte, known bool) {
 	class, kind := source.Form.Class, column.Type.Kind
-	encoded := r.options.Schemaless && class == classDecimal
+	encoded := r.options.Schemaless && (class == classDecimal || class == classBits)
 	switch {
 	case column.States[row] != batch.Present:
 		return nil, true

@@ -13,12 +13,7 @@ const moneyOID = 790
 // Column describes a column of a Postgres database by what a Relation message says of it.
 func (db *DB) Column(ctx context.Context, name string, oid uint32, modifier int32) (Column, error) {
 	column := Column{Name: name, OID: oid, Modifier: modifier}
-	err := db.withSession(ctx, func(s *session) error {
-		if err := s.conn.QueryRowContext(s.ctx, `SELECT format_type($1::oid, $2)`, oid, modifier).Scan(&column.SourceType); err != nil {
-			return err
-		}
-		return column.resolve(s.ctx, s.conn)
-	})
+	err := db.withSession(ctx, func(s *session) error { return column.resolve(s.ctx, s.conn) })
 	return column, err
 }
 
@@ -26,16 +21,18 @@ func (c *Column) resolve(ctx context.Context, conn *sql.Conn) (err error) {
 	if c.Form, err = postgresForm(ctx, conn, c.OID, c.Modifier); err != nil {
 		return err
 	}
-	c.Type = c.Form.home()
-	return nil
+	if c.Type = c.Form.home(); c.SourceType != "" && c.Form.base == c.OID {
+		return nil
+	}
+	return conn.QueryRowContext(ctx, `SELECT format_type($1::oid, $2)`, c.Form.base, c.Form.modifier).Scan(&c.SourceType)
 }
 
 func postgresForm(ctx context.Context, conn *sql.Conn, oid uint32, modifier int32) (*Form, error) {
 	if form, ok := builtInForm(oid, int(modifier)); ok {
-		form.base = oid
+		form.base, form.modifier = oid, modifier
 		return &form, nil
 	}
-	form := &Form{base: oid}
+	form := &Form{base: oid, modifier: modifier}
 	var name, kind string
 	var base, element, relation uint32
 	var baseModifier int32

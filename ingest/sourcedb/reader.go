@@ -19,8 +19,8 @@ type Options struct {
 	Snapshot string
 	// Debezium says that the table is fed by Debezium, so that intervals are rounded as it does.
 	Debezium bool
-	// Schemaless says that the table is fed by Debezium JSON without schemas. Columns of
-	// text and JSON then hold dates, decimals and bytes as Debezium sends them.
+	// Schemaless says that Debezium's messages have no schemas. A column that does not take its source's
+	// type (cell.TakesSourceType) then holds dates, decimals and bytes as Debezium sends them.
 	Schemaless bool
 }
 

@@ -39,8 +39,9 @@ func (r *Reader) newSink(deliver func(*Rows) error) *sink {
 
 // decoder returns a decoder for the reader's i-th column.
 func (r *Reader) decoder(i int) *Decoder {
-	decoder := r.columns[i].Decoder(r.into.Fields[r.fields[i]])
-	decoder.debezium, decoder.schemaless = r.options.Debezium || r.options.Schemaless, r.options.Schemaless
+	column, field := r.columns[i], r.into.Fields[r.fields[i]]
+	decoder := column.Decoder(field)
+	decoder.debezium, decoder.schemaless = r.options.Debezium, r.options.Schemaless && !cell.TakesSourceType(field, column.Type)
 	decoder.required = decoder.required || i < len(r.into.Key)
 	return decoder
 }

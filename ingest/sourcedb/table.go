@@ -67,7 +67,7 @@ type Table struct {
 // Column describes a column of the source.
 type Column struct {
 	Name string
-	// Type is that of the column that tarn creates for it, and SourceType the source's name for its own.
+	// Type is that of the column that tarn creates for it, and SourceType the source's name for its own, under any domains.
 	Type                           batch.Type
 	SourceType                     string
 	NotNull, Generated, HasDefault bool

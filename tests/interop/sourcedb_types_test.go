@@ -51,6 +51,7 @@ func oddTypes() sourceTable {
 		{"stamps3", "timestamp(3)[]", "JSON", "", []string{`{"2024-02-29 12:34:56.7"}`}},
 		{"addresses", "inet[]", "JSON", "", []string{"{192.0.2.1}"}},
 		{"spans", "int4range[]", "JSON", "", []string{`{"[1,3)",empty}`}},
+		{"stamp_domain", "millis", "DATETIME(3)", "", []string{"2024-02-29 12:34:56.7"}},
 		{"labels", "hstore", "JSON", "", []string{`zebra=>1, a=>"x\"y", mm=>NULL`}},
 		{"open_path", "path", "JSON", "", []string{"[(0,0),(1e10,1)]"}},
 	}}
@@ -60,7 +61,7 @@ func oddTypes() sourceTable {
 func TestReaderEqualsDebezium(t *testing.T) {
 	kafka, pg := harness.StartKafka(t), harness.StartPostgres(t)
 	pg.Exec(t, `CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION ltree;
-		CREATE TYPE mood AS ENUM ('sad', 'so, so', 'happy'); CREATE DOMAIN positive AS integer CHECK (VALUE > 0)`)
+		CREATE TYPE mood AS ENUM ('sad', 'so, so', 'happy'); CREATE DOMAIN positive AS integer CHECK (VALUE > 0); CREATE DOMAIN millis AS timestamp(3)`)
 	const rowsEach = 8
 	tables := []sourceTable{everyType(), oddTypes()}
 	insert := func(firstID int) {
@@ -90,25 +91,26 @@ func TestReaderEqualsDebezium(t *testing.T) {
 	for _, source := range tables {
 		table := describe(t, db, source.name)
 		typed, bare := fetch(t, kafka, withSchemas+".public."+source.name, 2*rowsEach), fetch(t, kafka, schemaless+".public."+source.name, 2*rowsEach)
+		// A table that can be verified has backfill_from, which also gives the decoder its types.
+		options := events.Options{Types: func(bool) (fields []batch.Field, _ error) {
+			for _, c := range table.Columns {
+				fields = append(fields, batch.Field{Name: c.Name, Type: c.Type, Declared: c.SourceType})
+			}
+			return fields, nil
+		}}
 		for _, c := range []struct {
 			name    string
 			records []format.Record
 			schema  *batch.Schema
-			types   func(bool) ([]batch.Field, error)
 		}{
-			{"made from schemas", typed, nil, nil},
-			{"declared, with schemas", typed, declaredSchema(t, source), nil},
-			{"declared, without schemas", bare, declaredSchema(t, source.withoutSchemas()), nil},
-			{"typed by the source", bare, nil, func(bool) (fields []batch.Field, _ error) {
-				for _, c := range table.Columns {
-					fields = append(fields, batch.Field{Name: c.Name, Type: c.Type, Declared: c.SourceType})
-				}
-				return fields, nil
-			}},
-			{"made without schemas", bare, nil, nil},
+			{"made from schemas", typed, nil},
+			{"made from the source's types", bare, nil},
+			{"made from JSON's types", bare, decodeAll(t, events.NewDecoder(events.Options{}), bare, nil).Schema},
+			{"declared, with schemas", typed, declaredSchema(t, source)},
+			{"declared, without schemas", bare, declaredSchema(t, source.withoutSchemas())},
 		} {
 			t.Run(source.name+" "+c.name, func(t *testing.T) {
-				streamed := decodeAll(t, events.NewDecoder(events.Options{Types: c.types}), c.records, c.schema)
+				streamed := decodeAll(t, events.NewDecoder(options), c.records, c.schema)
 				require.NotZero(t, streamed.Len())
 				isBare := &c.records[0] == &bare[0]
 				if c.schema == nil && !isBare {
