@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dolthub/go-mysql-server/sql"
@@ -23,6 +24,9 @@ func (e *Error) Transient() bool {
 
 // BadText reports whether the statement would fail whatever its tables held.
 func (e *Error) BadText() bool {
+	if e.Code == codeUnsupported { // other features may be refused only for some types
+		return strings.Contains(e.Message, "function ")
+	}
 	return slices.Contains([]uint16{codeSyntax, codeUnknownRoutine, codeFunctionArguments, codeTooComplex, codeGroupFunction}, e.Code)
 }
 

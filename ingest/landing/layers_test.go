@@ -224,3 +224,15 @@ func TestRowsCanBeDeletedByAddressUnderAnyRules(t *testing.T) {
 	require.NoError(t, w.writer.Apply(w.ctx, landing.Change{Change: table.Change{Delete: first}}))
 	w.expect("db.items", "id", "2")
 }
+
+func TestADeleteThatWaitsForItsRowFindsItAfterASchemaChange(t *testing.T) {
+	w := newWorld(t, options{}).open("n int32")
+	w.apply(del(2, 1))
+	require.Len(t, w.rejects(), 1)
+	require.NoError(t, w.evolve(nil, "n decimal(30,1)", "body string"))
+	late := changeOf(w.writer.Schema(), []event{put(1, 10)})
+	late.Rank = table.Lanes
+	require.NoError(t, w.writer.Apply(w.ctx, late))
+	w.expect("db.items", "n")
+	require.Empty(t, w.rejects())
+}

@@ -226,7 +226,8 @@ func (p *pass) write(rows *batch.Batch) error {
 	if rows != nil {
 		change.NewKeys = change.NewKeys && !slices.Contains(rows.Ops, batch.Delete)
 		if p.shaper.ranking != nil {
-			change.Rank = table.Lanes // the losers are gone, and deletes must be remembered
+			// The losers are gone. Deletes must be remembered, and the key index kept for the next run.
+			change.Rank, change.NewKeys = table.Lanes, false
 		}
 	}
 	for _, failure := range p.failures {

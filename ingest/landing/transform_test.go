@@ -71,7 +71,7 @@ func TestATransformIsCheckedAsEarlyAsItCanBe(t *testing.T) {
 		require.NoError(t, err)
 		return w.lake.Check(w.ctx, rules)
 	}
-	require.ErrorContains(t, check("SELECT id, shout(body) AS b FROM batch"), "shout")
+	require.ErrorContains(t, check("SELECT id, shout(body) AS b FROM batch"), "SHOUT")
 	require.NoError(t, check("SELECT b.id, EXTRACT(YEAR FROM b.at) y, CONCAT(a, ',', b) AS `c,d` FROM batch b WHERE n > 1 -- why"))
 	for text, message := range map[string]string{
 		"SELECT id + 1 AS id FROM batch":      "must select the key column id",

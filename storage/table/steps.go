@@ -50,33 +50,26 @@ func (w *Writer) EachChunk(ctx context.Context, columns []int, visit func(rows *
 	}
 	defer release()
 	for _, part := range snapshot.Parts {
-		dead := part.Deleted()
-		visitLive := func(chunk *batch.Batch, first uint32) error {
-			live := rowsWhere(chunk.Orders.Len(), func(row int) bool { return !hasBit(dead, first+uint32(row)) })
-			for some := range slices.Chunk(live, chunkRows) {
+		err := snapshot.Read(ctx, part, Reading{Columns: columns, Orders: true}, func(chunk Chunk) error {
+			for some := range slices.Chunk(chunk.Live, chunkRows) {
 				rows, at := batch.New(snapshot.Schema), Address{Part: part}
 				for i := range rows.Columns {
 					if slices.Contains(columns, i) {
-						rows.Columns[i].AppendRows(&chunk.Columns[i], some)
+						rows.Columns[i].AppendRows(&chunk.Rows.Columns[i], some)
 					} else {
 						rows.Columns[i].AppendNulls(len(some))
 					}
 				}
-				rows.Orders.AppendRows(&chunk.Orders, some)
+				rows.Orders.AppendRows(&chunk.Rows.Orders, some)
 				for _, row := range some {
-					at.Rows = append(at.Rows, first+row)
+					at.Rows = append(at.Rows, chunk.First+row)
 				}
 				if err := visit(rows, at); err != nil {
 					return err
 				}
 			}
 			return nil
-		}
-		if part.Tail != nil {
-			err = visitLive(part.Tail.Conform(snapshot.Schema), 0)
-		} else {
-			err = scan{schema: snapshot.Schema, columns: columns, withOrder: true}.run(ctx, part.segment, visitLive)
-		}
+		})
 		if err != nil {
 			return err
 		}
