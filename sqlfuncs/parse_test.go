@@ -58,7 +58,7 @@ func TestErrorsSayWhatWasExpected(t *testing.T) {
 		"CREATE PIPELINE p FROM bus":                                  "expected INTO",
 		"CREATE PIPELINE p FROM bus INTO a.b":                         "expected WITH (…), TABLE or the end of the statement, found '.'",
 		"CREATE PIPELINE p FROM a INTO b TABLE t WITH (a=1) TABLE T":  "TABLE t is given twice",
-		"ALTER PIPELINE p STOP":                                       `expected SET, PAUSE or RESUME, found "STOP"`,
+		"ALTER PIPELINE p STOP":                                       `expected SET, PAUSE, RESUME, RESYNC or SKIP GAP, found "STOP"`,
 		"ALTER PIPELINE p TABLE '' PAUSE":                             "cannot be empty",
 		"ALTER PIPELINE p RESYNC":                                     "RESYNC needs a table",
 		"ALTER PIPELINE p SKIP GAP":                                   "SKIP GAP needs a table",

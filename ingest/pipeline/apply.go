@@ -200,6 +200,7 @@ func (f *feed) evolve(w *work, d *format.Decoded) error {
 		return stopFor(fmt.Errorf("record %s needs columns that the table cannot take", position))
 	}
 	f.schema = schema
+	f.checkpoint.Watch.Evolved(d.Evolve)
 	f.commitWithin(f.settings.CommitInterval)
 	if err := f.needRepair(f.writer.TakeRepair()); err != nil || f.checkpoint.Rewind == nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tarn/catalog"
 	"tarn/ingest/repair"
@@ -130,6 +131,37 @@ func TestRecreatedTopicIsRepaired(t *testing.T) {
 	w.send(record(items, home(7, 2), insert(7, "x", 30)))
 	w.start()
 	w.healed("deleted and recreated", "1 a", "2 a", "7 x")
+}
+
+func TestLostTailIsRepairedFromWhereTheLogsDiverge(t *testing.T) {
+	w := healing(t, nil, nil).twoRows()
+	w.stop()
+	w.cluster.ShufflePartitionLeaders()
+	w.produce(items, upsert(3, "x", 30))
+	forget := w.answer(kmsg.OffsetForLeaderEpoch, func(request kmsg.Request) kmsg.Response {
+		response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: items, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: 1}}}}
+		return response
+	})
+	defer forget()
+	w.start()
+	w.healed("the broker lost records", "1 a", "2 a", "3 x")
+}
+
+func TestBronzeTakesARecreatedTopicsLowerOffsets(t *testing.T) {
+	w := healing(t, options{"bronze": "log"}, nil).twoRows()
+	w.stop()
+	require.NoError(t, w.cluster.DeleteTopic(items))
+	w.topic(items, 1)
+	w.producer = w.client()
+	w.produce(items, insert(7, "x", 30))
+	w.start()
+	w.healed("deleted and recreated", "1 a", "2 a", "7 x")
+	require.EqualValues(t, 3, w.table("log.items").Committed().Rows())
+
+	w.put(mirror(options{"bronze": "log"}))
+	w.sync()
+	require.ErrorContains(t, w.manager.Resync(t.Context(), "p", "items"), "needs backfill_from")
 }
 
 func TestNewTableWhoseTopicLostItsHeadIsRepaired(t *testing.T) {

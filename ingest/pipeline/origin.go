@@ -161,8 +161,9 @@ func (f *feed) doubtOfDefaults(need *format.Evolution) string {
 			continue
 		}
 		at := slices.IndexFunc(need.Defaults, func(d format.Default) bool { return d.Column == field.Name })
-		// Another lane may yet bring rows from before the column.
-		if at >= 0 && (need.Defaults[at].Value.Len() == 0 || f.origin != nil || f.stream.Status().Lanes > 1) || f.origin.mayHaveFilled(field.Name) {
+		// A message with no schema leaves every default in doubt, which the source's own definition settles.
+		given, unknown := at >= 0 && need.Defaults[at].Value.Len() > 0, at >= 0 && need.Defaults[at].Value.Len() == 0
+		if f.origin == nil && unknown || f.origin != nil && (given || f.origin.mayHaveFilled(field.Name, unknown)) {
 			return fmt.Sprintf("column %s was added, and older rows may have a value in it that only the source knows", field.Name)
 		}
 	}
@@ -170,17 +171,15 @@ func (f *feed) doubtOfDefaults(need *format.Evolution) string {
 }
 
 // mayHaveFilled reports whether adding a column may have given the source's rows anything but NULL.
-func (o *origin) mayHaveFilled(column string) bool {
-	if o == nil {
-		return false
-	}
+// It gives the fallback if the source has no such column.
+func (o *origin) mayHaveFilled(column string, fallback bool) bool {
 	table, _, err := o.describe(true)
 	if table == nil {
-		return err != nil
+		return err != nil || fallback
 	}
 	at := slices.IndexFunc(table.Columns, func(c sourcedb.Column) bool { return strings.EqualFold(c.Name, column) })
 	if at < 0 {
-		return false
+		return fallback
 	}
 	c := table.Columns[at]
 	return c.HasDefault || c.NotNull || c.Generated || c.Missing != nil
