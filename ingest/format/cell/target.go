@@ -88,15 +88,20 @@ func (t *Target) Bool(value bool) error {
 	if t.Type.Kind == batch.String || t.Type.Kind == batch.JSON {
 		return t.endLiteral(strconv.AppendBool(t.Data, value))
 	}
+	var word int64
 	if value {
-		return t.Int(1)
+		word = 1
 	}
-	return t.Int(0)
+	if t.Type.Kind == batch.Bool {
+		t.AppendWord(word)
+		return nil
+	}
+	return t.Int(word)
 }
 
 // Int appends an integer.
 func (t *Target) Int(value int64) error {
-	if !t.Type.Kind.IsInteger() {
+	if !t.Type.Kind.IsInteger() && (t.Type.Kind != batch.Bool || uint64(value) > 1) {
 		return t.Unscaled(value, 0)
 	}
 	if value < t.low || value > t.high {

@@ -59,7 +59,9 @@ func churnDecoder(t testing.TB, records []format.Record, schemas bool) (format.D
 		m.schema = declare(churnColumns)
 	}
 	m.decode(records[:10])
-	require.Len(t, m.decoder.Decode(records, m.schema).Origins, len(records))
+	for range 20 { // in which the layouts settle
+		require.Len(t, m.decoder.Decode(records, m.schema).Origins, len(records))
+	}
 	return m.decoder, m.schema
 }
 
@@ -88,6 +90,12 @@ func measure(b *testing.B, records []format.Record, decode func()) {
 }
 
 func BenchmarkChurn(b *testing.B) {
+	b.Run("avro/tarn", func(b *testing.B) {
+		s := newSchemas(b)
+		m, records := s.mirror(nil, Options{}), s.avroChurn(4000)
+		m.decode(records[:10])
+		measure(b, records, func() { m.decoder.Decode(records, m.schema) })
+	})
 	for _, schemas := range []bool{false, true} {
 		records := churn(4000, schemas)
 		b.Run(fmt.Sprintf("schemas=%t/tarn", schemas), func(b *testing.B) {

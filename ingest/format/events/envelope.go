@@ -113,11 +113,11 @@ func (d *decoder) readEnvelope(value row) error {
 		case m.Kind != jsonscan.Object || (value.json == nil && m.Text != nil):
 			malformed = malformed || m.Slot != memberSource
 		case m.Slot == memberSource:
-			d.readSource(d.valueMessage.members[memberSource])
+			d.readSource(d.valueMessage.members(memberSource))
 		case m.Slot == memberAfter:
-			e.after = row{present: true, members: d.valueMessage.members[memberAfter], json: m.Text}
+			e.after = row{present: true, members: d.valueMessage.members(memberAfter), json: m.Text}
 		default:
-			e.before = row{present: true, members: d.valueMessage.members[memberBefore], json: m.Text}
+			e.before = row{present: true, members: d.valueMessage.members(memberBefore), json: m.Text}
 		}
 	}
 	if op == nil {

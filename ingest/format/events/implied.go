@@ -33,12 +33,10 @@ func (d *decoder) useTypes(fresh bool) error {
 	return nil
 }
 
-// sourceColumn returns what the source says of a column. That counts for nothing where the column already
-// has another kind of type, taken from JSON: its stored values would no longer compare with later ones.
+// sourceColumn returns what the source says of a column, if that suits what the column holds.
 func (t *table) sourceColumn(field batch.Field) (source batch.Field, ok bool) {
 	source, ok = t.typesByName[fold(field.Name)]
-	from, to := source.Type.Kind, field.Type.Kind
-	return source, ok && (to == batch.Unknown || to == from || field.Declared != "" || (from.IsInteger() && to.IsInteger()) || field.Type.WidensTo(source.Type))
+	return source, ok && cell.SuitsSource(field, source.Type)
 }
 
 // refine returns a layout's fields. Those that a terse schema leaves as bare numbers or text take the source's types.
@@ -62,7 +60,7 @@ func (t *table) refine(l *layout) []wireField {
 // impliedBy returns what a column says that a value means, where no schema does.
 func (t *table) impliedBy(field batch.Field) *wire {
 	own := t.impliedByType(field)
-	if source, ok := t.sourceColumn(field); ok && (field.Declared == "" || isTemporal(source.Type.Kind) || source.Type.Kind == batch.Decimal) {
+	if source, ok := t.sourceColumn(field); ok && cell.TakesSourceType(field, source.Type) {
 		return t.impliedBySource(source).into(field, own)
 	}
 	return own

@@ -18,6 +18,12 @@ const (
 	maxPlaceholderBytes = 1024
 )
 
+// mayBePlaceholder turns most values away by their length.
+func mayBePlaceholder(m *jsonscan.Member) bool {
+	size := len(m.Text)
+	return size >= len(placeholder) && (m.Kind != jsonscan.String && m.Kind != jsonscan.Raw || size == len(placeholder) || size == len(placeholderBase64) || m.Text[0] == '{')
+}
+
 // isPlaceholder reports whether a value stands for one that has not changed.
 func (v *values) isPlaceholder(w *wire, token jsonscan.Token) bool {
 	if len(token.Text) < len(placeholder) || len(token.Text) > maxPlaceholderBytes || !startsLikePlaceholder(token.Text) {

@@ -40,10 +40,19 @@ const (
 
 // message is one key or value as it was read. Its buffers serve the next one too.
 type message struct {
-	// members holds each struct's, as far as the message has it. They are parts of buffer, or else are json.
-	members [structCount][]jsonscan.Member
-	json    [structCount][]jsonscan.Member
-	buffer  connect.Buffer
+	// The members of each struct are in buffer, where binary says, or without that in json.
+	json   [structCount][]jsonscan.Member
+	buffer connect.Buffer
+	binary *binaryLayout
+}
+
+// members returns those of a struct that the message has.
+func (m *message) members(which int) []jsonscan.Member {
+	if m.binary == nil {
+		return m.json[which]
+	}
+	s := m.binary.structs[which]
+	return m.buffer.Members[s.At : s.At+len(s.Slots)]
 }
 
 // size returns the bytes that the buffers hold.
@@ -62,7 +71,6 @@ func (m *message) forget() {
 		clear(members[:cap(members)])
 	}
 	clear(m.buffer.Members)
-	m.members = m.json
 }
 
 // jsonLayouts remember how a table's JSON is written.
@@ -161,17 +169,13 @@ func (m *message) read(payload []byte, l *layout, json *jsonscan.Layout) (row, e
 			return row{}, s.Finish()
 		}
 		s.Object(json)
-		m.members = m.json
+		m.binary = nil
 		return row{present: true, members: m.json[outermost], json: payload}, s.Finish()
 	}
 	b := l.binary
 	if len(m.buffer.Members) < b.members {
 		m.buffer.Members = slices.Grow(m.buffer.Members, b.members)[:b.members]
 	}
-	for which, s := range b.structs {
-		if m.members[which] = nil; s != nil {
-			m.members[which] = m.buffer.Members[s.At : s.At+len(s.Slots)]
-		}
-	}
-	return row{present: true, members: m.members[outermost]}, b.plan.Read(payload, b.selection, &m.buffer)
+	m.binary = b
+	return row{present: true, members: m.members(outermost)}, b.plan.Read(payload, b.selection, &m.buffer)
 }

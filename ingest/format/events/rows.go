@@ -57,7 +57,7 @@ func (d *decoder) writeRow(from *row, placeholders bool) (unchanged int, err err
 			to.AppendWord(m.Word)
 		case m.Kind == jsonscan.Null:
 			to.AppendNull()
-		case len(m.Text) >= len(placeholder) && placeholders && d.values.isPlaceholder(c.wire, m.Token):
+		case placeholders && mayBePlaceholder(m) && d.values.isPlaceholder(c.wire, m.Token):
 			to.AppendUnchanged()
 			unchanged++
 		default:

@@ -3,9 +3,11 @@ package events
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"tarn/ingest/format/cell"
 	"tarn/ingest/format/jsonscan"
@@ -23,12 +25,18 @@ type values struct {
 	text, bytes []byte
 	// nested is a JSON column in which arrays, maps and structs are put together.
 	nested cell.Target
+	// sextets holds the value of each character of base64, and 255 for other bytes.
+	sextets [256]byte
 }
 
 func newValues() values {
 	nested := cell.For(batch.Field{Type: batch.Of(batch.JSON)})
 	nested.Column = &batch.Column{Type: batch.Of(batch.JSON)}
-	return values{nested: nested}
+	v := values{nested: nested}
+	for c := range v.sextets {
+		v.sextets[c] = byte(strings.IndexByte("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/", byte(c)))
+	}
+	return v
 }
 
 // convert appends a value that is not null.
@@ -151,10 +159,33 @@ func (v *values) base64(token jsonscan.Token) (value []byte, err error) {
 	if !token.IsString() {
 		return nil, errNotBase64
 	}
-	if v.bytes, err = base64.StdEncoding.AppendDecode(v.bytes[:0], token.Unescaped(&v.text)); err != nil {
+	text := token.Unescaped(&v.text)
+	if v.shortBase64(text) {
+		return v.bytes, nil
+	}
+	if v.bytes, err = base64.StdEncoding.AppendDecode(v.bytes[:0], text); err != nil {
 		return nil, errNotBase64
 	}
 	return v.bytes, nil
+}
+
+// shortBase64 decodes the four or eight characters that most decimals take, for which package base64 has only a slow path.
+func (v *values) shortBase64(text []byte) bool {
+	if len(text) != 4 && len(text) != 8 {
+		return false
+	}
+	for range 2 {
+		if text[len(text)-1] == '=' {
+			text = text[:len(text)-1]
+		}
+	}
+	var word uint64
+	var invalid byte
+	for _, c := range text {
+		word, invalid = word<<6|uint64(v.sextets[c]), invalid|v.sextets[c]
+	}
+	v.bytes = binary.BigEndian.AppendUint64(v.bytes[:0], word<<(64-6*len(text)))[:6*len(text)/8]
+	return invalid < 64
 }
 
 func (v *values) decimal(token jsonscan.Token, scale, shown int, to *cell.Target) error {

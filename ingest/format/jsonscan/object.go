@@ -1,9 +1,6 @@
 package jsonscan
 
-import (
-	"encoding/binary"
-	"slices"
-)
+import "encoding/binary"
 
 // Skip is the slot of a member whose value the caller does not want.
 const Skip = -1 << 30
@@ -12,12 +9,10 @@ const Skip = -1 << 30
 const (
 	maxSteps     = 4096
 	maxStepBytes = 256
-	// patience is how many unwanted values must repeat before they are expected to.
-	patience = 16
 )
 
 // Layout remembers how the last object of one kind was written, so that the names in the next, and
-// the unwanted values that never change, are recognised by comparing bytes. It belongs to one goroutine.
+// the members that change in their digits alone, are recognised by comparing bytes. It belongs to one goroutine.
 type Layout struct {
 	// SlotOf gives the number by which the caller knows a name.
 	SlotOf func(name []byte) int
@@ -28,6 +23,7 @@ type Layout struct {
 
 	steps []step
 	name  []byte
+	study study
 }
 
 // step is what stands before the value of an object's nth member, such as `,"id":`.
@@ -37,28 +33,27 @@ type step struct {
 	lead         string
 	slot         int
 	inner        *Layout
-
-	// run is this member and those after it, as far as they are unwanted and constant, and span their count.
-	run  string
-	span int
-	// last is an unwanted member as it was last written, and repeats how often in a row. One that changes is never tried again.
-	last    string
-	repeats int
+	// run, if set, is likely to match this member and some after it.
+	run *run
 }
 
 // Object reads an object into the layout's members.
 func (s *Scanner) Object(l *Layout) {
 	data, pos, members := s.data, s.pos, (*l.Into)[:0]
+	studying := l.startObject()
 	for i := 0; ; i++ {
 		var st *step
 		rest, start := data[pos:], pos
 		if i < len(l.steps) {
-			if st = &l.steps[i]; st.span > 0 {
-				if len(rest) > len(st.run) && string(rest[:len(st.run)]) == st.run {
-					pos, i = pos+len(st.run), i+st.span-1
+			if st = &l.steps[i]; st.run != nil {
+				r := st.run
+				if r.matches(rest) {
+					r.doubt = max(r.doubt-1, 0)
+					members, pos, i = r.appendMembers(members, rest), pos+r.size, i+r.span-1
 					continue
 				}
-				l.forgetRun(i)
+				r.doubt += missWeight
+				l.study.stale = l.study.stale || r.doubt > maxDoubt
 			}
 			if size := len(st.lead); size <= 16 && len(rest) >= 16 {
 				if (binary.LittleEndian.Uint64(rest)^st.words[0])&st.masks[0]|(binary.LittleEndian.Uint64(rest[8:])^st.words[1])&st.masks[1] != 0 {
@@ -81,17 +76,15 @@ func (s *Scanner) Object(l *Layout) {
 			}
 		}
 
-		if len(members) == cap(members) {
-			members = slices.Grow(members, 1)
-		}
-		members = members[:len(members)+1]
+		members = grow(members)
 		m := &members[len(members)-1]
 		m.Slot = st.slot
 		pos = s.member(m, st, pos)
+		if studying && s.failure == 0 {
+			l.study.observe(i, st, data[start:pos], m)
+		}
 		if st.slot == Skip {
-			if members = members[:len(members)-1]; st.repeats >= 0 && st.repeats < patience && s.failure == 0 {
-				l.noteUnwanted(st, data[start:pos], m.Kind)
-			}
+			members = members[:len(members)-1]
 		}
 	}
 	s.pos, *l.Into = pos, members
@@ -109,7 +102,7 @@ func (s *Scanner) member(m *Member, st *step, pos int) int {
 			}
 		case c-'1' < 9 && st.slot == Skip:
 			if end := digitsEnd(data, pos+1); end < len(data) && data[end] != '.' && data[end]|0x20 != 'e' {
-				m.Kind = Integer
+				m.Set(Integer, data[pos:end])
 				return end
 			}
 		case c-'1' < 9:
@@ -150,7 +143,7 @@ func (s *Scanner) learn(l *Layout, i int) *step {
 	}
 	if i > len(l.steps) || i >= maxSteps || len(learnt.lead) == maxStepBytes {
 		l.name = nil
-		return &step{slot: learnt.slot, inner: learnt.inner, repeats: -1}
+		return &step{slot: learnt.slot, inner: learnt.inner}
 	}
 	var head, mask [16]byte
 	for at := range copy(head[:], learnt.lead) {
@@ -164,37 +157,4 @@ func (s *Scanner) learn(l *Layout, i int) *step {
 	}
 	l.steps[i] = learnt
 	return &l.steps[i]
-}
-
-// noteUnwanted learns whether a member is constant. A number never counts, since a longer one starts the same.
-func (l *Layout) noteUnwanted(st *step, text []byte, kind Kind) {
-	switch {
-	case st.repeats == 0 && len(text) <= maxStepBytes && kind != Integer && kind != Whole && kind != Number:
-		st.last = string(text)
-	case st.last != string(text):
-		st.repeats = -1
-		return
-	}
-	if st.repeats++; st.repeats < patience {
-		return
-	}
-	// Runs are joined from the back, and kept short so that joining them stays cheap.
-	st.run, st.span = st.last, 1
-	for at := min(len(l.steps), maxRunSteps) - 2; at >= 0; at-- {
-		if this, next := &l.steps[at], &l.steps[at+1]; this.span > 0 && next.span > 0 && len(next.run) < maxStepBytes {
-			this.run, this.span = this.last+next.run, 1+next.span
-		}
-	}
-}
-
-// maxRunSteps bounds the members among which runs are joined.
-const maxRunSteps = 64
-
-// forgetRun shortens a run that did not come to its first member, or if it was that already, gives it up.
-func (l *Layout) forgetRun(i int) {
-	if st := &l.steps[i]; st.span > 1 {
-		st.run, st.span = st.last, 1
-	} else {
-		st.run, st.span, st.repeats = "", 0, -1
-	}
 }

@@ -49,11 +49,12 @@ const steady = `{"_v":"3.7","_w":null,"id":1234567890123,"_n":17,"_a_name_over_s
 
 func trained(t *testing.T) *Layout {
 	l := testLayout(new(int))
-	for range 2 * patience {
+	for range 2 * studied {
 		s := Over([]byte(steady))
 		s.Object(l)
 		require.NoError(t, s.Finish())
 	}
+	require.NotNil(t, l.steps[0].run)
 	return l
 }
 
@@ -82,7 +83,8 @@ func TestATrainedLayoutHidesNoChange(t *testing.T) {
 	for at := range len(steady) {
 		agreesWithParse(t, trained(t), []byte(steady[:at]))
 		agreesWithParse(t, trained(t), []byte(steady[:at]+steady[at+1:]))
-		for _, c := range `"\,}{0e. x` + "\x00\xff" {
+		for _, c := range `"\,}{09:/e. x` + "\x00\xff" {
+			agreesWithParse(t, trained(t), []byte(steady[:at]+string(c)+steady[at+1:]))
 			agreesWithParse(t, trained(t), []byte(steady[:at]+string(c)+steady[at:]))
 		}
 	}
@@ -90,11 +92,11 @@ func TestATrainedLayoutHidesNoChange(t *testing.T) {
 
 func TestALayoutFollowsObjectsThatChange(t *testing.T) {
 	random, l := rand.New(rand.NewPCG(1, 2)), testLayout(new(int))
-	values := []string{`1`, `12`, `123456789`, `1234567890123456789`, `"a"`, `"ab"`, `null`, `true`, `[1]`, `1e5`, `-0`}
+	values := []string{`1`, `0`, `-7`, `12`, `"\ud700"`, `"\ud800"`, `1.50`, `0.25`, `123456789`, `1234567890123456789`, `"a"`, `"ab"`, `null`, `true`, `[1]`, `1e5`, `-0`}
 	members := make([]string, 8)
-	for i := range 20_000 {
+	for i := range 50_000 {
 		for at := range members {
-			if i == 0 || random.IntN(150) == 0 {
+			if i == 0 || random.IntN(400) == 0 {
 				members[at] = fmt.Sprintf(`"%s":%s`, []string{"a", "_a", "_bb"}[random.IntN(3)], values[random.IntN(len(values))])
 			}
 		}

@@ -78,7 +78,7 @@ func (r *reader) index(m *Message, data []byte) (heads int) {
 		if wireType == protowire.BytesType && f.packable() {
 			packed = 1
 		} else if wireType != f.wireType() {
-			r.fail(fmt.Errorf("its field %s is not written as a %s", f.descriptor.Name(), f.kind))
+			r.fail(fmt.Errorf("its field %s is not written as its type, %s, is", f.descriptor.Name(), f.kind))
 		}
 		head := heads + headSize*at
 		if f.oneof >= 0 {
