@@ -20,6 +20,9 @@ func (f *funcs) registerProcedures(engine *query.Engine) {
 	engine.RegisterProcedure("sync", 1, 1, f.sync)
 	engine.RegisterProcedure("compact", 1, 1, f.compact)
 	engine.RegisterProcedure("vacuum", 1, 2, f.vacuum)
+	engine.RegisterProcedure("replay_rejects", 1, 1, f.replayRejects)
+	engine.RegisterProcedure("verify", 1, 2, f.verify)
+	engine.RegisterProcedure("backfill", 1, 2, f.backfill)
 }
 
 func (f *funcs) sync(ctx context.Context, _ query.Caller, args []string) (*batch.Batch, error) {
@@ -70,16 +73,9 @@ func (f *funcs) vacuum(ctx context.Context, caller query.Caller, args []string) 
 
 // runOnTable runs a task on the table that a procedure's argument names, as a recorded job.
 func (f *funcs) runOnTable(ctx context.Context, kind string, needs access.Privilege, caller query.Caller, argument string, task upkeep.Task) error {
-	name, err := parseTableName(argument, caller.Database)
+	def, err := f.tableArgument(ctx, needs, caller, argument)
 	if err != nil {
 		return err
-	}
-	if err := query.Require(ctx, needs, name.Database, name.Table); err != nil {
-		return err
-	}
-	def, ok := f.Catalog.Table(name.Database, name.Table)
-	if !ok {
-		return fmt.Errorf("table %q %w", name, catalog.ErrNotFound)
 	}
 	return f.Jobs.Run(ctx, jobs.Job{Kind: kind, Target: def.FullName().String(), Run: func(ctx context.Context) (string, error) {
 		opened, err := f.Catalog.Open(ctx, def)
@@ -88,6 +84,22 @@ func (f *funcs) runOnTable(ctx context.Context, kind string, needs access.Privil
 		}
 		return task(ctx, def, opened)
 	}})
+}
+
+// tableArgument finds the table that a procedure's argument names, if the caller has the privileges on it.
+func (f *funcs) tableArgument(ctx context.Context, needs access.Privilege, caller query.Caller, argument string) (catalog.Table, error) {
+	name, err := parseTableName(argument, caller.Database)
+	if err != nil {
+		return catalog.Table{}, err
+	}
+	if err := query.Require(ctx, needs, name.Database, name.Table); err != nil {
+		return catalog.Table{}, err
+	}
+	def, ok := f.Catalog.Table(name.Database, name.Table)
+	if !ok {
+		return catalog.Table{}, fmt.Errorf("table %q %w", name, catalog.ErrNotFound)
+	}
+	return def, nil
 }
 
 // parseTableName reads 'db.table', or 'table' in the current database.

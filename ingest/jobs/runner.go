@@ -132,13 +132,20 @@ func (r *Runner) Run(ctx context.Context, job Job) error {
 // History returns the runs in progress and the latest finished ones, oldest first.
 func (r *Runner) History() []Record { return r.history.records() }
 
-// Close cancels all work and waits for it, but no longer than ctx allows.
-func (r *Runner) Close(ctx context.Context) error {
+// Stop cancels all work and refuses more. It does not wait.
+func (r *Runner) Stop() {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.stop(ErrClosed)
 	r.timer.Stop()
-	r.mu.Unlock()
+}
 
+// Stopped reports whether Stop or Close has been called.
+func (r *Runner) Stopped() bool { return r.ctx.Err() != nil }
+
+// Close stops the runner and waits for its work, but no longer than ctx allows.
+func (r *Runner) Close(ctx context.Context) error {
+	r.Stop()
 	done := make(chan struct{})
 	go func() {
 		r.active.Wait()

@@ -61,19 +61,13 @@ func (r *run) lay(ctx context.Context) (*layout, error) {
 	return l, l.mapColumns()
 }
 
-// chooseColumns takes the source's columns that the stream has carried, in the stream's types, and those that came after them.
+// chooseColumns takes the source's columns that the stream has carried, in the stream's types, and those that it will.
 func (r *run) chooseColumns(l *layout, streamed *batch.Schema) error {
 	columns := slices.DeleteFunc(slices.Clone(l.described.Columns), func(c sourcedb.Column) bool {
 		return c.Generated && r.Connection.Type == sourcedb.Postgres && !slices.Contains(streamed.Key, streamed.Index(c.Name)) // its changes are not logged
 	})
-	lastCarried := -1
-	for i, column := range columns {
-		if streamed.Index(column.Name) >= 0 {
-			lastCarried = i
-		}
-	}
 	l.source = new(batch.Schema)
-	for i, column := range columns {
+	for _, column := range columns {
 		field := batch.Field{Name: column.Name, Type: column.Type}
 		if at := streamed.Index(column.Name); at >= 0 {
 			carried := streamed.Fields[at]
@@ -81,8 +75,8 @@ func (r *run) chooseColumns(l *layout, streamed *batch.Schema) error {
 			if !widened && carried.Type.Kind != batch.Unknown {
 				field = carried
 			}
-		} else if i < lastCarried && r.Relayed {
-			// A connector was told to leave it out, perhaps because it is secret.
+		} else if r.Relayed {
+			// The connector may have been told to keep it secret. If it is only new, its first record starts a repair.
 			l.leftOut = append(l.leftOut, column.Name)
 			continue
 		}

@@ -128,7 +128,7 @@ func (p *pass) readRanges(ctx context.Context) error {
 }
 
 func (p *pass) reader(into *batch.Schema, where string) (Reader, error) {
-	reader, err := p.db.Reader(p.layout.described, into, sourcedb.Options{Where: where, Schemaless: p.Schemaless})
+	reader, err := p.db.Reader(p.layout.described, into, sourcedb.Options{Where: where, Schemaless: p.Schemaless, Debezium: p.Relayed})
 	if err != nil {
 		return nil, refusef("%w", err)
 	}

@@ -120,7 +120,9 @@ func (r *Repairer) Interrupted(ctx context.Context) ([]Run, error) {
 	return runs, nil
 }
 
-// Forget drops an interrupted run that cannot go on.
+// Forget drops the progress of a run that is not to go on, even if ctx has ended.
 func (r *Repairer) Forget(ctx context.Context, run Run) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
 	return r.config.Store.Delete(ctx, run.key())
 }

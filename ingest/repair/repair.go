@@ -61,8 +61,7 @@ type Request struct {
 	Where string
 	// Unattended stops a backfill with ErrTooManyDeletes.
 	Unattended bool
-	// Called says that nobody will ask again: a run that fails is forgotten, and one that a crash
-	// or a shutdown cuts short is listed by Interrupted.
+	// Called says that a person asked for the run. Until it succeeds or is forgotten, Interrupted lists it.
 	Called bool
 }
 

@@ -68,7 +68,8 @@ func (r *Repairer) execute(ctx context.Context, mirror Mirror, request Request, 
 		run.progress = progress{Run: id}
 	}
 	err = run.attempts(ctx)
-	return run.result(), cmp.Or(err, run.tidy(ctx, err))
+	err = cmp.Or(err, run.tidy(ctx, err))
+	return run.result(), err
 }
 
 func (r *run) attempts(ctx context.Context) error {
@@ -92,14 +93,13 @@ func (r *run) attempts(ctx context.Context) error {
 
 // tidy commits what a failed run wrote, which nobody else may be about to, and forgets a run that will not go on.
 func (r *run) tidy(ctx context.Context, failure error) error {
-	shutDown := errors.Is(context.Cause(ctx), jobs.ErrClosed)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
 	var err error
 	if r.uncommitted {
 		err = r.writer.Commit(ctx, Operation)
 	}
-	if failure == nil || (r.progress.Called && !shutDown) || errors.Is(failure, ErrTooManyDeletes) {
+	if failure == nil || errors.Is(failure, ErrTooManyDeletes) {
 		err = cmp.Or(err, r.Store.Delete(ctx, r.progress.key()))
 	}
 	return err
@@ -204,7 +204,7 @@ func (r *run) result() Result {
 		notes = append(notes, fmt.Sprintf("%d of the source's rows do not fit the table, such as %s", r.unfit.count, r.unfit.first))
 	}
 	if r.layout != nil && len(r.layout.leftOut) > 0 {
-		notes = append(notes, "the table's stream leaves out the source's columns "+strings.Join(r.layout.leftOut, ", "))
+		notes = append(notes, "not compared, as the stream has not carried them: the source's columns "+strings.Join(r.layout.leftOut, ", "))
 	}
 	result.Note = strings.Join(notes, "; ")
 	return result

@@ -229,19 +229,19 @@ func (h *history) remove(n int) {
 
 const keyCount = 90
 
-func (h *history) change() (touched map[int]bool, err error) {
+// change returns, for each key that it touched, the columns that it left unchanged.
+func (h *history) change() (touched map[int][]int, err error) {
 	change := table.Change{Rows: batch.New(h.schema), MovedFrom: map[int][]byte{}}
-	rows, touched := change.Rows, map[int]bool{}
+	rows, touched, truncated := change.Rows, map[int][]int{}, false
 	for range 1 + h.random.IntN(40) {
 		n, roll := h.random.IntN(keyCount), h.random.IntN(300)
-		touched[n] = true
+		kept, again := touched[n]
+		touched[n] = nil
 		switch other := h.random.IntN(keyCount); {
 		case roll == 0:
 			addRow(rows, batch.Truncate)
 			clear(h.model.rows)
-			for n := range keyCount {
-				touched[n] = true
-			}
+			truncated = true
 		case roll < 50:
 			addRow(rows, batch.Delete, h.keyOf(n)...)
 			h.remove(n)
@@ -252,17 +252,25 @@ func (h *history) change() (touched map[int]bool, err error) {
 			addRow(rows, batch.Upsert, cells...)
 			h.remove(n)
 			h.upsert(other, cells, old)
-			touched[other] = true
+			touched[other] = nil
 		default:
 			cells := h.randomCells(n, roll < 110)
 			addRow(rows, batch.Upsert, cells...)
 			h.upsert(n, cells, h.model.rows[n])
+			for at, cell := range cells {
+				if cell == unchanged && (!again || slices.Contains(kept, at)) {
+					touched[n] = append(touched[n], at)
+				}
+			}
 		}
+	}
+	for n := 0; truncated && n < keyCount; n++ {
+		touched[n] = nil
 	}
 	return touched, h.send(change)
 }
 
-// conditional offers a row for every third key, on condition that it has not changed meanwhile.
+// conditional offers a row for every third key, of which only the cells apply that have not been set meanwhile.
 func (h *history) conditional() error {
 	watch, err := h.writer.Watch()
 	if err != nil {
@@ -276,8 +284,22 @@ func (h *history) conditional() error {
 	rows := batch.New(h.schema)
 	for n := 0; n < keyCount; n += 3 {
 		cells := h.randomCells(n, false)
-		if addRow(rows, batch.Upsert, cells...); !touched[n] {
+		addRow(rows, batch.Upsert, cells...)
+		switch kept, changed := touched[n]; {
+		case !changed:
 			h.upsert(n, cells, nil)
+		case len(kept) == 0:
+		case h.model.rows[n] == nil: // the newer change was refused, and stays a reject
+			rejects := h.model.rejects[n]
+			h.upsert(n, cells, nil)
+			h.model.rejects[n] = rejects
+		default:
+			for at := h.keys; at < len(cells); at++ {
+				if !slices.Contains(kept, at) {
+					cells[at] = unchanged
+				}
+			}
+			h.upsert(n, cells, h.model.rows[n])
 		}
 	}
 	return h.send(table.Change{Rows: rows, Unless: watch})

@@ -10,6 +10,8 @@ import (
 // Reading says what Snapshot.Read reads of a part.
 type Reading struct {
 	Columns []int
+	// Orders reads the rows' orders too.
+	Orders bool
 	// Only, unless nil, holds the physical rows that are wanted, in order.
 	Only []uint32
 	// Near, if set, rules out what statistics show to hold none of its keys.
@@ -74,7 +76,7 @@ func (s *Snapshot) Read(ctx context.Context, part Part, reading Reading, visit f
 		return err
 	}
 	defer file.close()
-	reader := file.Read(s.Schema, reading.Columns, false)
+	reader := file.Read(s.Schema, reading.Columns, reading.Orders)
 	defer reader.Close()
 	chunk.Rows = batch.New(s.Schema)
 	for group := range file.Groups() {
