@@ -46,10 +46,11 @@ type Reader struct {
 	// fields holds the positions in into of the fields that the source has, the key's first, and columns their sources.
 	fields  []int
 	columns []*Column
-	absent  []int
+	// absent holds the positions of the others.
+	absent []int
 }
 
-// Reader returns a reader of a table's columns into the fields of the same names.
+// Reader returns a reader of a table's columns into the fields of the same names. Any other field is NULL.
 func (db *DB) Reader(table *Table, into *batch.Schema, options Options) (*Reader, error) {
 	var err error
 	options.Where, err = parseCondition(db.Kind(), strings.TrimSpace(options.Where), func(name string) string {
@@ -86,9 +87,6 @@ func (db *DB) Reader(table *Table, into *batch.Schema, options Options) (*Reader
 	}
 	return r, nil
 }
-
-// Absent returns the positions of the fields that the source lacks. They are NULL in every row.
-func (r *Reader) Absent() []int { return r.absent }
 
 // Read reads the rows of a range that meet the condition, in one transaction. It holds
 // a connection while it calls deliver, so deliver must not wait for another.

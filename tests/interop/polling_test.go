@@ -5,6 +5,7 @@ package interop
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -30,7 +31,7 @@ type polled struct {
 func TestPollPostgres(t *testing.T) {
 	pg := harness.StartPostgres(t)
 	pg.Exec(t, "CREATE ROLE reader LOGIN PASSWORD 'hunter2-secret' IN ROLE pg_read_all_data")
-	testPolling(t, polled{
+	server := testPolling(t, polled{
 		kind: "postgres", url: strings.Replace(postgresSourceURL(pg), "//postgres@", "//reader:hunter2-secret@", 1), schema: "public",
 		stamp: "timestamptz", series: "generate_series(1, %d) AS n (i)",
 		connect: func(t *testing.T) func(string) error {
@@ -39,6 +40,13 @@ func TestPollPostgres(t *testing.T) {
 		},
 		query: func(t *testing.T, query string) [][]string { return pg.Query(t, query).Strings() },
 	})
+
+	(&workload{pg: pg, random: rand.New(rand.NewPCG(*seed, 0))}).create(t)
+	server.Query(t, "CREATE PIPELINE types FROM src INTO types WITH (tables = 'public.every_type', cursor = 'id')")
+	server.Query(t, "CALL sync('types')")
+	source := everyType()
+	source.check(t, "polled", source.rowSet(t, "Postgres", pg.Query(t, source.expectation())), server.MySQLClient(t, "SELECT * FROM types.every_type"))
+	assert.Equal(t, []string{"0", "0", "0"}, server.Query(t, "CALL verify('types.every_type')").Strings()[0][2:5])
 }
 
 func TestPollMySQL(t *testing.T) {
@@ -77,7 +85,8 @@ type polling struct {
 	crash func()
 }
 
-func testPolling(t *testing.T, source polled) {
+// testPolling returns its server, which has the connection src.
+func testPolling(t *testing.T, source polled) *harness.Tarn {
 	server := harness.NewTarn(t, harness.DiskLake(t)).Start(t)
 	server.Query(t, fmt.Sprintf("CREATE CONNECTION src TYPE %s WITH (url = '%s')", source.kind, source.url))
 	crash := func() {
@@ -93,6 +102,7 @@ func testPolling(t *testing.T, source polled) {
 		})
 	}
 	assert.NotContains(t, server.Log(t)+fmt.Sprint(server.Query(t, "SHOW CONNECTIONS").Strings()), "hunter2")
+	return server
 }
 
 // run runs statements, in which $ is the table, on the source.
@@ -241,4 +251,8 @@ func findsDeletes(p *polling) {
 	assert.Len(p, p.synced("SELECT * FROM $"), 2)
 	p.server.Query(p, "CALL backfill('deletes.deletes')")
 	assert.Equal(p, [][]string{{"2", "2"}}, p.synced("SELECT * FROM $"))
+
+	p.run("DELETE FROM $; INSERT INTO $ VALUES (3, 0)")
+	p.server.Query(p, "ALTER PIPELINE deletes TABLE deletes RESYNC")
+	assert.Equal(p, [][]string{{"3", "0"}}, p.synced("SELECT * FROM $"))
 }
