@@ -27,7 +27,9 @@ func TestRegistryOutageIsWaitedOutAndRejectsNothing(t *testing.T) {
 	w.connect(options{"brokers": w.cluster.ListenAddrs()[0], "registry_url": registry.URL})
 	w.topic(items, 1)
 	w.put(mirror(options{"format": "avro", "envelope": "none", "key": "id"}))
-	avro := func(schemaID, id byte) string { return "null | " + string([]byte{0, 0, 0, 0, schemaID, 2 * id, 2, 'a'}) }
+	avro := func(schemaID, id byte) string {
+		return "null | " + string([]byte{0, 0, 0, 0, schemaID, 2 * id, 2, 'a'})
+	}
 
 	w.produce(items, avro(1, 1))
 	w.sync()

@@ -42,7 +42,7 @@ func (f *feed) open() (err error) {
 			return stopFor(err)
 		}
 		if f.checkpoint.Type != r.connection.Type || f.checkpoint.Stream != f.name {
-			return f.landing.Clash(f.def.Pipeline, f.checkpoint.Stream)
+			err = f.takeOver()
 		}
 	case s.Latest:
 		f.checkpoint.Position, err = r.startOf(f.name, f.newStart)
@@ -57,6 +57,19 @@ func (f *feed) open() (err error) {
 	}
 	f.stream, f.skipped, f.newStart, f.retryAt = stream, false, startKept, time.Time{}
 	return nil
+}
+
+// takeOver deals with a checkpoint that another kind of pipeline left. Only one that can read every row again has a way on.
+func (f *feed) takeOver() error {
+	if !f.runner.routes.Kind.Database {
+		return f.landing.Clash(f.def.Pipeline, f.checkpoint.Stream)
+	}
+	if err := f.attachOnce(); err != nil {
+		return err
+	}
+	f.checkpoint = f.firstCheckpoint()
+	f.writer.Renumber()
+	return f.needRepair("it was last fed in another way, and polling does not see the rows deleted since")
 }
 
 func (f *feed) firstCheckpoint() checkpoint {

@@ -124,6 +124,21 @@ func TestDebeziumMirrorHeals(t *testing.T) {
 		m.awaitEqual(t, "id, title, seats", "plans")
 	})
 
+	t.Run("lag on a compacted topic", func(t *testing.T) {
+		topics := []string{withSchemas + ".public.plans", schemaless + ".public.plans"}
+		m.sync(t)
+		m.tarn.Stop(t)
+		_, err := m.kafka.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{
+			{Name: "cleanup.policy", Value: new("compact")}, {Name: "delete.retention.ms", Value: new("1")},
+		}, topics...)
+		require.NoError(t, err)
+		m.pg.Exec(t, "DELETE FROM plans WHERE id = 2")
+		m.debezium.Drain(t)
+		m.tarn.Start(m.owner)
+		m.awaitJobs(t, "plans", "done", "deletes may be missing")
+		m.awaitEqual(t, "id, title, seats", "plans")
+	})
+
 	t.Run("restore", func(t *testing.T) {
 		m.sync(t)
 		for _, name := range pipelines() {
@@ -148,4 +163,6 @@ func TestDebeziumMirrorHeals(t *testing.T) {
 		_, err := m.tarn.Try("DROP CONNECTION pg")
 		require.ErrorContains(t, err, "backfill_from")
 	})
+
+	t.Run("backfill", m.backfillThreeDays)
 }

@@ -29,7 +29,9 @@ type compaction struct {
 	doubted  bool // since it was last caught up
 }
 
-func (c compaction) lapsed(now time.Time) bool { return c.compacted && now.Sub(c.caughtUp) > c.retention }
+func (c compaction) lapsed(now time.Time) bool {
+	return c.compacted && now.Sub(c.caughtUp) > c.retention
+}
 
 // overdue notes a stream that is caught up, and reports whether one that is not needs its lanes checked.
 func (c *compaction) overdue(s *stream, now time.Time) bool {
