@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"tarn/catalog/plan/jsondoc"
+	"tarn/catalog/plan/scalar"
 	"tarn/storage/batch"
 )
 
@@ -118,8 +119,12 @@ func appendJSON(out *batch.Column, value Value) fault {
 		return notJSON
 	}
 	document := []byte(value.Text)
-	if _, err := jsondoc.Parse(document); err != nil {
+	parsed, err := jsondoc.Parse(document)
+	if err != nil {
 		return notJSON
+	}
+	if value.Kind == Text {
+		document = scalar.Respelled(parsed).Append(nil)
 	}
 	out.AppendBytes(document)
 	return fits

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dolthub/go-mysql-server/sql"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 
 	"tarn/catalog"
 	"tarn/catalog/access"
+	"tarn/catalog/plan"
 	"tarn/catalog/query/lexer"
 	"tarn/storage/batch"
 	"tarn/storage/table"
@@ -28,6 +30,8 @@ type alteration struct {
 	before     *table.Snapshot
 	fields     []table.AlteredField
 	properties map[string]string
+	// collation is that of new columns which name none.
+	collation sql.CollationID
 }
 
 func (r *statement) alterTable(alter *ast.AlterTable) error {
@@ -109,7 +113,7 @@ func recognizeSetProperties(text string) (handler, error) {
 
 // alter holds a table while change edits its definition, and commits that whole or not at all.
 func (r *statement) alter(target ast.TableName, change func(*alteration) error) error {
-	name, err := r.allowedName(access.Alter, target)
+	name, err := r.usableName(access.Alter, target)
 	if err != nil {
 		return err
 	}
@@ -126,7 +130,7 @@ func (r *statement) alter(target ast.TableName, change func(*alteration) error) 
 		return err
 	}
 	defer hold.Release()
-	a := &alteration{statement: r, before: hold.Snapshot, properties: map[string]string{}}
+	a := &alteration{statement: r, before: hold.Snapshot, properties: map[string]string{}, collation: tableCollation(hold.Snapshot.Properties)}
 	for _, field := range a.before.Schema.Fields {
 		a.fields = append(a.fields, table.AlteredField{Field: field})
 	}
@@ -190,7 +194,7 @@ func (a *alteration) apply(part *ast.DDL, clause []lexer.Token) error {
 		a.properties[table.CommentProperty] = part.AlterCommentSpec.Comment
 		return nil
 	case part.AlterCollationSpec != nil:
-		return cmp.Or(checkOption("character set", part.AlterCollationSpec.CharacterSet), checkOption("collate", part.AlterCollationSpec.Collation))
+		return a.setCollation(part.AlterCollationSpec, clause[0].Is("CONVERT"))
 	case len(clause) == 2 && isAnyOf(clause[0], "ALGORITHM", "LOCK"):
 		a.ctx.Warn(codeUnsupported, "%s is ignored: readers never wait, and writers wait until the statement ends", strings.ToUpper(clause[0].Text))
 		return nil
@@ -204,6 +208,33 @@ func (a *alteration) apply(part *ast.DDL, clause []lexer.Token) error {
 		}
 	}
 	return unsupported(feature, "")
+}
+
+// setCollation changes the collation of new columns, and to convert, of those that the table has.
+func (a *alteration) setCollation(spec *ast.AlterCollationSpec, converts bool) error {
+	if err := cmp.Or(checkOption("character set", spec.CharacterSet), checkOption("collate", spec.Collation)); err != nil {
+		return err
+	}
+	if collation := storedCollation(spec.Collation); collation != a.collation {
+		a.collation, a.properties[table.CollationProperty] = collation, collation.Name()
+	}
+	for i := 0; converts && i < len(a.fields); i++ {
+		field := &a.fields[i].Field
+		declared := plan.SQLType(*field)
+		if field.Type.Kind != batch.String || collationOf(declared) == a.collation {
+			continue
+		}
+		converted, err := declared.(sql.TypeWithCollation).WithNewCollation(a.collation)
+		if err != nil {
+			return err
+		}
+		if field.Declared = converted.String(); a.isKey(*field) {
+			if err := checkKeyCollation(*field); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (a *alteration) applyToIndex(index *ast.IndexSpec) error {

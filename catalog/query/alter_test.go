@@ -149,7 +149,7 @@ func TestDefinitionsNeedTheirGrants(t *testing.T) {
 	ann := f.as("ann")
 	ann.run("CREATE TABLE own.t (a INT)")
 	for _, statement := range []string{
-		"CREATE TABLE shop.t (a INT)", "CREATE TEMPORARY TABLE shop.t (a INT)", "CREATE TABLE own.u LIKE shop.secret",
+		"CREATE TABLE shop.t (a INT)", "CREATE TABLE own.u LIKE shop.secret",
 		"ALTER TABLE shop.secret ADD b INT", "ALTER TABLE shop.absent ADD b INT", "ALTER TABLE shop.secret SET (retention = '1d')",
 		"RENAME TABLE shop.secret TO own.u", "RENAME TABLE own.t TO own.u, own.u TO shop.u", "ALTER TABLE shop.secret RENAME own.u",
 		"CREATE INDEX i ON shop.secret (a)", "DROP TABLE shop.secret", "DROP TABLE IF EXISTS own.t, shop.absent",
@@ -157,6 +157,7 @@ func TestDefinitionsNeedTheirGrants(t *testing.T) {
 	} {
 		ann.fails(statement, 1142, "denied")
 	}
+	ann.fails("CREATE TEMPORARY TABLE shop.t (a INT)", 1044, "denied")
 	for _, statement := range []string{"CREATE DATABASE other", "ALTER DATABASE shop CHARACTER SET utf8mb4", "DROP DATABASE shop", "SHOW CREATE TABLE shop.secret"} {
 		ann.fails(statement, 1044, "denied")
 	}

@@ -105,7 +105,7 @@ func (a *alteration) place(field table.AlteredField, at int, order *ast.ColumnOr
 }
 
 func (a *alteration) added(column *ast.ColumnDefinition) (field table.AlteredField, err error) {
-	if field.Field, err = a.declaredField(column); err != nil {
+	if field.Field, err = a.declaredField(column, a.collation); err != nil {
 		return field, err
 	}
 	if keyOption(column.Type) != "" {
@@ -118,13 +118,16 @@ func (a *alteration) added(column *ast.ColumnDefinition) (field table.AlteredFie
 }
 
 func (a *alteration) modified(old batch.Field, column *ast.ColumnDefinition) (batch.Field, error) {
-	field, err := a.declaredField(column)
+	field, err := a.declaredField(column, a.collation)
 	switch {
 	case err != nil:
 		return field, err
 	case keyOption(column.Type) != "":
 		return field, keyIsFixed()
 	case a.isKey(old):
+		if err := checkKeyCollation(field); err != nil {
+			return field, err
+		}
 		field.NotNull = old.NotNull
 	}
 	return retyped(old, field)

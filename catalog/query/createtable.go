@@ -23,7 +23,7 @@ func createsTable(ddl *ast.DDL) bool {
 // createTableFrom runs a CREATE TABLE. For one with a query, results are the query's columns,
 // and the table appears only when fill has committed its rows.
 func (r *statement) createTableFrom(create *ast.DDL, results []Column, fill catalog.Fill) error {
-	name, err := r.allowedName(access.Create, create.Table)
+	name, err := r.creatableName(access.Create, create)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (r *statement) createTableFrom(create *ast.DDL, results []Column, fill cata
 
 // schemaLike returns another table's schema, and adds its properties to the given ones.
 func (r *statement) schemaLike(other ast.TableName, properties map[string]string) (*batch.Schema, error) {
-	name, err := r.allowedName(access.Select, other)
+	name, err := r.usableName(access.Select, other)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (r *statement) schemaLike(other ast.TableName, properties map[string]string
 	return schema, nil
 }
 
-// schemaOf refuses whatever a table would not honour. It adds the table's comment to properties.
+// schemaOf refuses whatever a table would not honour. It adds the table's comment and collation to properties.
 // As in MySQL, the columns that are only declared come first, and then the results, each as declared if it is.
 func (r *statement) schemaOf(spec *ast.TableSpec, results []Column, properties map[string]string) (*batch.Schema, error) {
 	if err := r.checkTableSpec(spec, properties); err != nil {
@@ -98,7 +98,7 @@ func (r *statement) schemaOf(spec *ast.TableSpec, results []Column, properties m
 			return nil, duplicateColumn(column.Name.String())
 		}
 		declared[column.Name.Lowered()] = true
-		field, err := r.declaredField(column)
+		field, err := r.declaredField(column, tableCollation(properties))
 		if err != nil {
 			return nil, err
 		}
@@ -157,6 +157,9 @@ func (r *statement) checkTableSpec(spec *ast.TableSpec, properties map[string]st
 		} else if err := r.checkTableOption(option.Name, option.Value); err != nil {
 			return err
 		}
+		if strings.EqualFold(option.Name, "collate") && storedCollation(option.Value) == foldedCollation {
+			properties[table.CollationProperty] = foldedCollation.Name()
+		}
 	}
 	return nil
 }
@@ -171,6 +174,9 @@ func setKey(schema *batch.Schema, parts []*ast.IndexField) error {
 		case slices.Contains(schema.Key, at):
 			return duplicateColumn(part.Column.String())
 		default:
+			if err := checkKeyCollation(schema.Fields[at]); err != nil {
+				return err
+			}
 			schema.Key, schema.Fields[at].NotNull = append(schema.Key, at), true
 		}
 	}
@@ -206,13 +212,13 @@ func (r *statement) checkTableOption(name, value string) error {
 	return checkOption(name, value)
 }
 
-// checkOption allows the options of a database, table or column that only say what is so anyway.
+// checkOption allows the options of a database, table or column that are kept, or say what is so anyway.
 func checkOption(name, value string) error {
 	allowed := map[string][]string{
 		"engine":        {"innodb"}, // what SHOW CREATE TABLE prints for clients that parse it
 		"character set": {"utf8mb4"},
 		"charset":       {"utf8mb4"},
-		"collate":       {"utf8mb4_0900_bin", "utf8mb4_bin"},
+		"collate":       {"utf8mb4_0900_bin", "utf8mb4_bin", foldedCollation.Name()},
 		"encryption":    {"n"},
 	}[strings.ToLower(name)]
 	switch {

@@ -36,10 +36,13 @@ func (r *statement) tolerate(err error, allowed bool, code uint16) error {
 	return err
 }
 
-func checkDatabaseOptions(options []*ast.CharsetAndCollate) error {
+func (r *statement) checkDatabaseOptions(options []*ast.CharsetAndCollate) error {
 	for _, option := range options {
 		if err := checkOption(option.Type, option.Value); err != nil {
 			return err
+		}
+		if storedCollation(option.Value) == foldedCollation { // as in a dump, whose tables all name their own
+			r.ctx.Warn(codeUnsupported, "A database has no collation: name %s in each CREATE TABLE that is to have it", option.Value)
 		}
 	}
 	return nil
@@ -57,11 +60,11 @@ func (r *statement) alterDatabase(alter *ast.DBDDL) (*Result, error) {
 	if _, ok := r.engine.catalog.Database(name); !ok {
 		return nil, newError(codeUnknownDatabase, "Unknown database '%s'", name)
 	}
-	return &Result{Affected: 1}, checkDatabaseOptions(alter.CharsetCollate)
+	return &Result{Affected: 1}, r.checkDatabaseOptions(alter.CharsetCollate)
 }
 
 func (r *statement) createDatabase(create *ast.DBDDL) (*Result, error) {
-	if err := cmp.Or(r.require(access.Create, create.DBName, ""), checkDatabaseOptions(create.CharsetCollate)); err != nil {
+	if err := cmp.Or(r.require(access.Create, create.DBName, ""), r.checkDatabaseOptions(create.CharsetCollate)); err != nil {
 		return nil, err
 	}
 	err := withCodes(r.engine.catalog.CreateDatabase(r.ctx, create.DBName), codeDatabaseExists, codeUnknown, codeBadDatabaseName)

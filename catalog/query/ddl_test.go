@@ -57,7 +57,7 @@ func TestCreateTableRefusesWhatItWouldIgnore(t *testing.T) {
 		"(a NVARCHAR(5))":                            "utf8mb3_general_ci",
 		"(a POINT)":                                  "point",
 		"(a DECIMAL(50,2))":                          "decimal(50,2)",
-		"(a TEXT COLLATE utf8mb4_0900_ai_ci)":        "utf8mb4_0900_ai_ci",
+		"(a CHAR KEY) COLLATE utf8mb4_0900_ai_ci":    "unique by their bytes",
 		"(a TEXT CHARACTER SET latin1)":              "latin1",
 		"(a TEXT) COLLATE = utf8mb4_general_ci":      "utf8mb4_general_ci",
 		"(a TEXT) ENGINE = BLACKHOLE":                "BLACKHOLE",

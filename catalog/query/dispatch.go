@@ -11,6 +11,7 @@ import (
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 
 	"tarn/catalog/access"
+	"tarn/catalog/plan"
 	"tarn/catalog/query/lexer"
 	"tarn/storage/batch"
 )
@@ -73,7 +74,8 @@ func (r *statement) execute() (*Result, error) {
 }
 
 // bind resolves the names in a tree and checks the grants that it needs.
-func (r *statement) bind(tree ast.Statement) (sql.Node, *sql.QueryFlags, error) {
+func (r *statement) bind(tree ast.Statement) (node sql.Node, flags *sql.QueryFlags, err error) {
+	defer plan.CatchWidths(&err)
 	binder := planbuilder.New(r.ctx, r.guard(tree), nil)
 	if len(r.arguments) > 0 {
 		binder.SetBindings(r.arguments)

@@ -38,7 +38,7 @@ func fieldsOf(results []Column) ([]batch.Field, error) {
 		case computed && types.IsBinaryType(result.Type) && !types.IsJSON(result.Type):
 			column.Type = types.LongBlob
 		case computed && types.IsTextOnly(result.Type), result.Type == types.Null:
-			column.Type = types.LongText
+			column.Type = types.CreateLongText(collationOf(result.Type))
 		}
 		var err error
 		if fields[i], err = plan.FieldOf(column); err != nil {
@@ -49,12 +49,12 @@ func fieldsOf(results []Column) ([]batch.Field, error) {
 }
 
 // declaredField returns the field that a column's definition describes, or refuses what that would not honour.
-func (r *statement) declaredField(column *ast.ColumnDefinition) (field batch.Field, err error) {
+func (r *statement) declaredField(column *ast.ColumnDefinition, collation sql.CollationID) (field batch.Field, err error) {
 	name, definition := column.Name.String(), column.Type
 	if feature := ignoredFeature(definition); feature != "" {
 		return field, unsupported(feature+" (column "+name+")", "")
 	}
-	declared, err := declaredType(definition)
+	declared, err := declaredType(definition, collation)
 	if err != nil {
 		return field, err
 	}
@@ -70,9 +70,13 @@ func (r *statement) declaredField(column *ast.ColumnDefinition) (field batch.Fie
 	return field, err
 }
 
-func declaredType(definition ast.ColumnType) (sql.Type, error) {
+// declaredType gives text the table's collation unless it names its own.
+func declaredType(definition ast.ColumnType, collation sql.CollationID) (sql.Type, error) {
 	if err := cmp.Or(checkOption("character set", definition.Charset), checkOption("collate", definition.Collate)); err != nil {
 		return nil, err
+	}
+	if definition.Collate != "" || definition.BinaryCollate {
+		collation = storedCollation(definition.Collate)
 	}
 	// Left in, the allowed character sets would bring a case-insensitive collation.
 	definition.Charset, definition.Collate, definition.BinaryCollate = "", "", false
@@ -80,10 +84,10 @@ func declaredType(definition ast.ColumnType) (sql.Type, error) {
 	if err != nil || !types.IsTextOnly(declared) {
 		return declared, err
 	}
-	if collation := declared.(sql.StringType).Collation(); collation != sql.Collation_Unspecified { // NVARCHAR brings its own
-		return declared, checkOption("collate", collation.Name())
+	if own := declared.(sql.StringType).Collation(); own != sql.Collation_Unspecified { // NVARCHAR brings its own
+		return declared, checkOption("collate", own.Name())
 	}
-	definition.Collate = sql.Collation_Default.Name()
+	definition.Collate = collation.Name()
 	return types.ColumnTypeToType(&definition)
 }
 

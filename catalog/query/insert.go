@@ -309,7 +309,7 @@ func (in *inserter) fromSource(source *selection, listed []int) error {
 }
 
 func (r *statement) createTableAs(create *ast.DDL) (*Result, error) {
-	name, err := r.allowedName(access.Create|access.Insert, create.Table)
+	name, err := r.creatableName(access.Create|access.Insert, create)
 	if err != nil {
 		return nil, err
 	}

@@ -26,10 +26,19 @@ type listed struct {
 }
 
 // nameRange is the names that a scan can match. An empty end is open.
-type nameRange struct{ low, high string }
+type nameRange struct {
+	low, high string
+	// caseless, unless nil, lists them without regard to case.
+	caseless []string
+}
 
 // rangeOf intersects a scan's bounds on columns that all hold the same name.
 func rangeOf(scan *plan.Scan, columns ...string) (names nameRange) {
+	for _, column := range columns {
+		if texts, ok := scan.Caseless[column]; ok {
+			names.caseless = texts
+		}
+	}
 	for _, bound := range scan.Bounds {
 		if !slices.Contains(columns, bound.Column) {
 			continue
@@ -45,7 +54,23 @@ func rangeOf(scan *plan.Scan, columns ...string) (names nameRange) {
 	return names
 }
 
-func (n nameRange) holds(name string) bool { return name >= n.low && (n.high == "" || name <= n.high) }
+func (n nameRange) holds(name string) bool {
+	isCased := func(text string) bool {
+		return text == strings.ToLower(name) || strings.EqualFold(text, strings.ToUpper(name))
+	}
+	return name >= n.low && (n.high == "" || name <= n.high) && (n.caseless == nil || slices.ContainsFunc(n.caseless, isCased))
+}
+
+// few returns names by which the catalog, which goes by lower case, finds all that are in the range, or nil.
+func (n nameRange) few() []string {
+	switch {
+	case n.low != "" && n.low == n.high:
+		return []string{n.low}
+	case slices.ContainsFunc(n.caseless, func(text string) bool { return text != strings.ToLower(text) }):
+		return nil // several letters can have one capital
+	}
+	return slices.Compact(slices.Sorted(slices.Values(n.caseless)))
+}
 
 // databases returns, in order, the names of those that the caller sees.
 func (r *statement) databases(names nameRange) []string {
@@ -72,11 +97,13 @@ func (r *statement) contentsOf(database string, names nameRange) (found []listed
 	if catalog.CheckDatabaseName(database) != nil {
 		return r.serverTables(database, names)
 	}
-	if names.low != "" && names.low == names.high {
-		if one, ok := r.lookUp(database, names.low); ok {
-			return []listed{one}
+	if few := names.few(); few != nil {
+		for _, name := range few {
+			if one, ok := r.lookUp(database, name); ok {
+				found = append(found, one)
+			}
 		}
-		return nil
+		return found
 	}
 	for _, def := range r.engine.catalog.Tables(database) {
 		found = append(found, listed{database: database, name: def.Name, table: &def})

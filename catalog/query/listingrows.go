@@ -9,6 +9,7 @@ import (
 	"github.com/dolthub/go-mysql-server/sql"
 	"github.com/dolthub/vitess/go/sqltypes"
 
+	"tarn/catalog"
 	"tarn/catalog/access"
 	"tarn/catalog/plan"
 	"tarn/storage/batch"
@@ -25,6 +26,9 @@ const (
 
 func (r *statement) schemataRows(scan *plan.Scan) (rows []sql.Row) {
 	for _, name := range r.databases(rangeOf(scan, "SCHEMA_NAME")) {
+		if r.session.client.Dumps && catalog.CheckDatabaseName(name) != nil {
+			continue
+		}
 		rows = append(rows, sql.Row{catalogName, name, characterSet, sql.Collation_Default.Name(), nil, "NO"})
 	}
 	return rows
@@ -32,12 +36,12 @@ func (r *statement) schemataRows(scan *plan.Scan) (rows []sql.Row) {
 
 func (r *statement) tablesRows(scan *plan.Scan) (rows []sql.Row) {
 	all := r.list(scan)
-	if usesAny(scan, "TABLE_ROWS AVG_ROW_LENGTH DATA_LENGTH UPDATE_TIME CREATE_OPTIONS TABLE_COMMENT") {
+	if usesAny(scan, "TABLE_ROWS AVG_ROW_LENGTH DATA_LENGTH UPDATE_TIME TABLE_COLLATION CREATE_OPTIONS TABLE_COMMENT") {
 		all = r.summarized(all)
 	}
 	for _, l := range all {
 		row := sql.Row{catalogName, l.database, l.name, "BASE TABLE", engineName, 10, "Dynamic", nil, nil, nil, 0, 0, 0, nil, nil, nil, nil, sql.Collation_Default.Name(), nil, "", ""}
-		const tableType, engine, tableRows, averageLength, dataLength, updated, options, comment = 3, 4, 7, 8, 9, 15, 19, 20
+		const tableType, engine, tableRows, averageLength, dataLength, updated, collation, options, comment = 3, 4, 7, 8, 9, 15, 17, 19, 20
 		switch s := l.summary; {
 		case l.view != nil:
 			clear(row[engine:])
@@ -48,10 +52,11 @@ func (r *statement) tablesRows(scan *plan.Scan) (rows []sql.Row) {
 			row[tableRows], row[averageLength], row[dataLength], row[updated] = s.Rows, s.Bytes/max(s.Rows, 1), s.Bytes, s.Time
 			var settings []string
 			for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
-				if name != table.CommentProperty {
+				if name != table.CommentProperty && name != table.CollationProperty {
 					settings = append(settings, name+"="+s.Properties[name])
 				}
 			}
+			row[collation] = tableCollation(s.Properties).Name()
 			row[options], row[comment] = strings.Join(settings, " "), s.Properties[table.CommentProperty]
 		}
 		rows = append(rows, row)
@@ -140,7 +145,7 @@ func typeCells(t sql.Type) sql.Row {
 	}
 	switch name {
 	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set":
-		charset, collation = characterSet, sql.Collation_Default.Name()
+		charset, collation = characterSet, collationOf(t).Name()
 	case "tinyint", "smallint", "mediumint", "int", "bigint":
 		precision, scale = map[string]int{"tinyint": 3, "smallint": 5, "mediumint": 7, "int": 10, "bigint": 19}[name], 0
 		if t.Type() == sqltypes.Uint64 {

@@ -117,7 +117,7 @@ func (r *statement) prescan(text string) (string, error) {
 		fixed.WriteString(strings.ReplaceAll(text[copied:token.Start], "/*M!", "/* M!"))
 		fixed.WriteString(token.Text)
 		if copied = token.End(); (token.Is("-") || token.Is("/")) && strings.HasPrefix(text[copied:], token.Text) {
-			fixed.WriteByte(' ')
+			fixed.WriteString(map[string]string{"-": "/*~~0~0*/", "/": " "}[token.Text]) // plan takes the comment out of labels
 		}
 	}
 	if operators > operatorsMax {

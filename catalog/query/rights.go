@@ -195,6 +195,9 @@ func (g *guard) admit(ctx *sql.Context, database, name string) error {
 	if isVouched || scopeOf(ctx).own[name] != nil || mayRead(c.Rights, database, name) || g.describing && c.describes(database, name) {
 		return nil
 	}
+	if scopeOf(ctx).statement.isTemporary(database, name) {
+		return nil
+	}
 	return Require(ctx, access.Select, database, name)
 }
 

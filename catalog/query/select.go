@@ -38,6 +38,7 @@ func (r *statement) lower(prepared ast.SelectStatement, settings plan.Settings) 
 	if settings.Now.IsZero() {
 		settings.Now = time.Now()
 	}
+	settings.RowCount = r.session.rowCount
 	return plan.Lower(r.ctx, bound, settings)
 }
 
@@ -47,6 +48,7 @@ func (r *statement) describe() ([]Column, error) {
 	if !ok {
 		return nil, nil
 	}
+	takeSleeps(tree)
 	prepared, err := r.prepareSelect(tree)
 	if err != nil {
 		return nil, err
@@ -128,6 +130,11 @@ func (r *statement) startSelect(tree ast.SelectStatement, settings plan.Settings
 }
 
 func (r *statement) runSelect(tree ast.SelectStatement) (*Result, error) {
+	for _, seconds := range takeSleeps(tree) {
+		if err := r.sleep(seconds); err != nil {
+			return nil, err
+		}
+	}
 	selected, err := r.startSelect(tree, plan.Settings{})
 	if err != nil {
 		return nil, err

@@ -38,6 +38,8 @@ type Session struct {
 	inactive func(access.Name) bool
 	// named holds the text of each PREPARE, by lower-case name.
 	named map[string]string
+	// rowCount is what the last statement changed, or -1 if it returned rows or failed.
+	rowCount int64
 
 	// endings run when the session is reset or closed.
 	endings []func()
@@ -55,6 +57,8 @@ type Session struct {
 type Client struct {
 	// FoundRows makes UPDATE count the rows that it matched, and not only those that it changed.
 	FoundRows bool
+	// Dumps leaves the server's own databases out of SHOW DATABASES, as no server could load a copy of them.
+	Dumps bool
 	// LocalFile asks the client for a file, once in a statement at most. It is nil if the client sends none.
 	LocalFile func(name string) io.Reader
 }
@@ -162,6 +166,9 @@ func (s *Session) Query(ctx context.Context, text string, args ...any) (result *
 			run.recordFailure(AsError(err))
 			run.finish()
 		}
+		if s.rowCount = -1; err == nil && len(result.Columns) == 0 {
+			s.rowCount = int64(result.Affected)
+		}
 	}()
 	if result, err = run.runLogged(text, args); err != nil {
 		return nil, err
@@ -217,6 +224,8 @@ type statement struct {
 	tables *tableScope
 	// changes says that the statement writes rows or definitions.
 	changes bool
+	// ignores says that it has IGNORE.
+	ignores bool
 	// executions are the queries that it has given DuckDB.
 	executions []*duckdb.Query
 	// cleanups run in reverse when the statement finishes.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dolthub/go-mysql-server/sql/types"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 
 	"tarn/catalog"
@@ -24,7 +25,7 @@ func (r *statement) showCreateTable(show *ast.Show) (*Result, error) {
 	if show.ShowTablesOpt != nil && show.ShowTablesOpt.AsOf != nil {
 		return nil, unsupported("SHOW CREATE TABLE ... AS OF", "")
 	}
-	if err := r.require(access.Select, name.Database, name.Table); err != nil {
+	if _, err := r.usableName(access.Select, show.Table); err != nil {
 		return nil, err
 	}
 	def, summary, err := r.describeTable(name)
@@ -37,9 +38,16 @@ func (r *statement) showCreateTable(show *ast.Show) (*Result, error) {
 // definitionText returns the statement that creates a table, in the layout that MySQL's clients parse.
 func definitionText(def catalog.Table, schema *batch.Schema, properties map[string]string) string {
 	var lines, key, settings []string
+	collation := tableCollation(properties)
 	for at, field := range schema.Fields {
 		declared := plan.SQLType(field)
 		line := lexer.QuoteName(field.Name) + " " + declared.String()
+		if types.IsTextOnly(declared) {
+			line = strings.TrimSuffix(line, " COLLATE "+foldedCollation.Name())
+			if own := collationOf(declared); own != collation {
+				line += " COLLATE " + own.Name()
+			}
+		}
 		if field.NotNull || slices.Contains(schema.Key, at) {
 			line += " NOT NULL"
 		}
@@ -58,10 +66,10 @@ func definitionText(def catalog.Table, schema *batch.Schema, properties map[stri
 	if def.Temporary {
 		text = "CREATE TEMPORARY TABLE "
 	}
-	text += lexer.QuoteName(def.Name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
+	text += lexer.QuoteName(def.Name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=" + collation.Name()
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		switch value := properties[name]; {
-		case value == "":
+		case value == "", name == table.CollationProperty:
 		case name == table.CommentProperty:
 			text += " COMMENT=" + quoteText(value)
 		default:

@@ -106,10 +106,10 @@ func (r *statement) shownTable(database, name string) (listed, error) {
 	switch {
 	case err != nil:
 		return listed{}, err
-	case !callerOf(r.ctx).describes(database, name):
+	case !callerOf(r.ctx).describes(database, name) && !r.isTemporary(database, name):
 		return listed{}, r.require(access.Select, database, name)
 	case catalog.CheckDatabaseName(database) != nil:
-		if found := r.serverTables(database, nameRange{strings.ToLower(name), strings.ToLower(name)}); len(found) == 1 {
+		if found := r.serverTables(database, nameRange{low: strings.ToLower(name), high: strings.ToLower(name)}); len(found) == 1 {
 			return found[0], nil
 		}
 	}

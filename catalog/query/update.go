@@ -85,7 +85,7 @@ func (r *statement) hasColumn(ref reference, column ast.ColIdent) (bool, error) 
 	if ref.stored.IsEmpty() {
 		return false, nil
 	}
-	name, err := r.allowedName(access.Select, ref.stored)
+	name, err := r.usableName(access.Select, ref.stored)
 	if err != nil {
 		return false, err
 	}

@@ -31,7 +31,7 @@ func (in *inserter) newUpserter(insert *ast.Insert, listed []int) (*upserter, er
 	u.conflicts.take = u.settle
 	err := u.redirectNames(insert, listed)
 	if err == nil && readsRows(ast.AssignmentExprs(insert.OnDup)) {
-		err = in.require(access.Select, in.name.Database, in.name.Table)
+		_, err = in.usableName(access.Select, insert.Table)
 	}
 	if err != nil {
 		return nil, err

@@ -74,7 +74,7 @@ type write struct {
 
 // beginWrite checks the caller's rights to a table, and holds it. The caller must release the hold.
 func (r *statement) beginWrite(target ast.TableName, needs access.Privilege, ignore bool) (*write, error) {
-	name, err := r.allowedName(needs, target)
+	name, err := r.usableName(needs, target)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (r *statement) holdTable(name catalog.Name, opened *table.Table, ignore boo
 	if w.rules.Zone, err = scalar.ParseZone(fmt.Sprint(r.session.variable("time_zone"))); err != nil {
 		return nil, err
 	}
-	if ignore {
+	if r.ignores = ignore; ignore {
 		w.rules.Warn = w.warn
 	}
 	if w.hold, err = opened.Hold(r.ctx); err != nil {

@@ -23,7 +23,7 @@ type takeChunk func(forms []coerce.Form, cells []batch.Column) error
 
 // planSource readies a query whose values go into a table. All those of a statement agree on NOW().
 func (r *statement) planSource(query ast.SelectStatement) (*selection, error) {
-	return r.planSelect(query, plan.Settings{Now: r.ctx.QueryTime(), Stored: true})
+	return r.planSelect(query, plan.Settings{Now: r.ctx.QueryTime(), Stored: true, Strict: r.changes && !r.ignores})
 }
 
 func eachChunk(source *selection, take takeChunk) error {

@@ -81,7 +81,7 @@ func describe(column query.Column) wireColumn {
 	case typeFloat:
 		w.length, w.decimals = 12, floatingDecimals
 	case typeDouble:
-		w.length, w.decimals = 22, floatingDecimals
+		w.length, w.decimals = 22, cmp.Or(byte(column.Fraction), floatingDecimals)
 	case typeDecimal:
 		decimal := column.Type.(sql.DecimalType)
 		w.decimals = byte(column.Fraction)

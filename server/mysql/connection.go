@@ -50,7 +50,9 @@ const (
 )
 
 type connection struct {
-	server *Server
+	// program is what the client calls itself.
+	program string
+	server  *Server
 	// ctx ends when the client goes away or the server closes.
 	ctx          context.Context
 	hangUp       context.CancelFunc
@@ -103,6 +105,7 @@ func (s *Server) serveSocket(socket net.Conn) {
 	if c.has(capLocalFiles) {
 		client.LocalFile = c.requestFile
 	}
+	client.Dumps = c.program == "mysqldump" || c.program == "mariadb-dump"
 	c.session.SetClient(client)
 
 	s.connections.Go(func() {

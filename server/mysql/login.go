@@ -149,6 +149,11 @@ func (c *connection) readLoginRequest() (loginRequest, error) {
 	if in.short || !c.has(capProtocol41) || !c.has(capSecureAuth) {
 		return loginRequest{}, &query.Error{Code: 1043, State: "08S01", Message: "Bad handshake"}
 	}
+	for attributes := (fields{data: in.sized()}); c.has(capConnectAttrs) && len(attributes.data) > 0; {
+		if name, value := attributes.sized(), attributes.sized(); string(name) == "program_name" {
+			c.program = string(value)
+		}
+	}
 	return request, nil
 }
 

@@ -72,6 +72,11 @@ func textEncoder(column wireColumn, held batch.Type) (cellEncoder, error) {
 		format = func(dst []byte, c *batch.Column, row int) []byte { return appendFloat(dst, c.Float(row), 32) }
 	case typeDouble:
 		format = func(dst []byte, c *batch.Column, row int) []byte { return appendFloat(dst, c.Float(row), 64) }
+		if digits > 0 { // as PI() has
+			format = func(dst []byte, c *batch.Column, row int) []byte {
+				return strconv.AppendFloat(dst, c.Float(row), 'f', digits, 64)
+			}
+		}
 	case typeDate:
 		format = func(dst []byte, c *batch.Column, row int) []byte { return appendDate(dst, c.Words[row]) }
 	case typeTime:

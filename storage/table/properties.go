@@ -20,6 +20,8 @@ const (
 	deleteHorizonProperty = "delete_horizon"
 	// CommentProperty holds what SQL's COMMENT says of a table.
 	CommentProperty = "comment"
+	// CollationProperty holds what SQL's COLLATE says of a table. Only new columns take it.
+	CollationProperty = "collation"
 
 	commentLengthMax = 2048 // as in MySQL
 
@@ -66,6 +68,10 @@ func CheckProperty(name, value string) error {
 	case CommentProperty:
 		if utf8.RuneCountInString(value) > commentLengthMax {
 			return fmt.Errorf("a table's comment can have at most %d characters", commentLengthMax)
+		}
+	case CollationProperty:
+		if value != "" && value != "utf8mb4_0900_ai_ci" && value != "utf8mb4_0900_bin" {
+			return fmt.Errorf("collation is 'utf8mb4_0900_bin' or 'utf8mb4_0900_ai_ci', not %q", value)
 		}
 	case clusterByProperty:
 	default:

@@ -250,8 +250,10 @@ func testMySQLClient(t *testing.T, tarn *harness.Tarn) {
 // testDump restores each kind of dump into another server, and compares what that holds.
 func testDump(t *testing.T, tarn *harness.Tarn) {
 	restored := harness.NewTarn(t, harness.DiskLake(t)).Start(t)
-	for _, options := range [][]string{{"--lock-tables"}, {"--single-transaction", "--routines", "--events", "--hex-blob"}} {
-		dump := tarn.MySQLProgram(t, "mysqldump", append(options, "--databases", "shop")...)
+	for _, options := range [][]string{
+		{"--lock-tables", "--databases", "shop"}, {"--single-transaction", "--routines", "--events", "--hex-blob", "--databases", "shop"}, {"--all-databases"},
+	} {
+		dump := tarn.MySQLProgram(t, "mysqldump", options...)
 		var complaints bytes.Buffer
 		dump.Stderr = &complaints
 		text, err := dump.Output()

@@ -15,8 +15,8 @@ const Prefix = "tarn_"
 // maxResultBytes bounds one computed string, as max_allowed_packet does in MySQL: a longer one is NULL.
 const maxResultBytes = 64 << 20
 
-// maxVectorBytes bounds what one call of a function may produce for all its rows.
-const maxVectorBytes = 128 << 20
+// pauseBytes is how much one call of a function produces before it leaves the other rows to the next.
+const pauseBytes = 4 << 20
 
 // Function is a deterministic function of fixed types. It may return NULL for any row.
 type Function struct {
@@ -24,6 +24,7 @@ type Function struct {
 	Args   []batch.Type
 	Result batch.Type
 	// Eval appends one cell to out, which has the type Result, for each row of args. It is safe for concurrent use.
+	// It may stop after any row once it has made some megabytes; the caller asks again for the rest.
 	Eval func(args []batch.Column, out *batch.Column) error
 }
 
@@ -103,8 +104,8 @@ func defineFallible(name, signature string, eval func(r *row) error) Function {
 			if out.Len() == before {
 				out.AppendNull()
 			}
-			if len(out.Data)-held > maxVectorBytes {
-				return errTooLong
+			if len(out.Data)-held > pauseBytes {
+				break
 			}
 		}
 		return nil

@@ -6,5 +6,5 @@ import "strings"
 func (f Function) Parses() bool {
 	name := strings.TrimPrefix(f.Name, Prefix)
 	return strings.HasPrefix(name, "json_") && name != "json_quote" || strings.HasPrefix(name, "regexp_") ||
-		name == "folded_key" || name == "join_distinct" || name == "interval"
+		name == "join_distinct" || name == "interval"
 }

@@ -7,14 +7,11 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"hash/crc32"
 	"slices"
 	"strings"
 	"unicode/utf8"
 )
-
-var errTooLong = errors.New("a function's results are too long: more than 128 MiB for one batch of rows")
 
 func textFunctions() []Function {
 	quoter := strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\x00", `\0`, "\x1a", `\Z`)

@@ -147,11 +147,22 @@ func Unversioned(text string, version int) string {
 			}
 			inside = inside[digits:]
 		}
-		plain.WriteString(text[copied:opened] + " " + inside + " ")
+		writeApart(&plain, text[copied:opened], inside)
 		copied, opened = token.End()+1, -1
 	}
-	statement, _, _ := Cut(plain.String() + text[copied:])
+	writeApart(&plain, text[copied:])
+	statement, _, _ := Cut(plain.String())
 	return statement
+}
+
+// writeApart adds pieces of text, with a space only where one would run into what precedes it.
+func writeApart(out *strings.Builder, pieces ...string) {
+	for _, piece := range pieces {
+		if before := out.String(); piece != "" && before != "" && piece[0] > ' ' && before[len(before)-1] > ' ' {
+			out.WriteByte(' ')
+		}
+		out.WriteString(piece)
+	}
 }
 
 // QuoteName returns a name in backquotes.

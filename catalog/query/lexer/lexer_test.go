@@ -29,7 +29,7 @@ func TestCut(t *testing.T) {
 func TestUnversioned(t *testing.T) {
 	for text, want := range map[string]string{
 		"/*!40101 SET a = '*/' */":                 "SET a = '*/'",
-		"/*!50001 CREATE*//*!50013 X*/ /*! Y*/":    "CREATE   X    Y",
+		"/*!50001 CREATE*//*!50013 X*/ /*! Y*/":    "CREATE X  Y",
 		"SELECT 1 /*!90000 + 1 */ /*!100100 + 2*/": "SELECT 1",
 		"/*!90000 SET a = 1 */":                    "",
 		"SELECT '/*!1 */', 2*/*!3*/":               "SELECT '/*!1 */', 2* 3",
