@@ -88,7 +88,7 @@ func (w *Writer) apply(ctx context.Context, change Change) (err error) {
 		w.checkpoint = slices.Clone(change.Checkpoint)
 	}
 	w.countBuffer()
-	// Only a commit frees a ledger's entries, so they count for more than rows do.
+	// A ledger's entries cost more to hold than rows do, so they count for more.
 	w.uncommitted.Add(4 * w.ledgers.count())
 	if w.bufferIsFull() && len(w.staging) == 0 {
 		w.stageBuffer()

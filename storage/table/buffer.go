@@ -73,6 +73,9 @@ func (w *Writer) bufferIsFull() bool {
 // makeRoom stages a full buffer, first waiting for any earlier one so that at most two are
 // in memory. It releases Table.mu while it waits.
 func (w *Writer) makeRoom(ctx context.Context) error {
+	if err := w.spillLedgers(ctx); err != nil {
+		return err
+	}
 	for w.err == nil && w.bufferIsFull() {
 		if len(w.staging) == 0 {
 			w.stageBuffer()

@@ -117,12 +117,14 @@ func (w *Writer) seal() (*cut, error) {
 		w.table.setLive(w.sealed)
 	}
 	w.uncommitted.Store(0)
-	return &cut{
+	sealed := &cut{
 		domains: map[string]string{
 			checkpointDomain: string(w.checkpoint), orderDomain: encodeDomain(w.order), roundsDomain: encodeDomain(w.sealed.rounds),
 		},
-		ledgers: w.ledgers.seal(), staging: slices.Clone(w.staging),
-	}, nil
+		staging: slices.Clone(w.staging),
+	}
+	sealed.ledgers = w.ledgers.seal(&sealed.held)
+	return sealed, nil
 }
 
 func (w *Writer) unseal() {

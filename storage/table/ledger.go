@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"tarn/storage/batch"
 	"tarn/storage/index"
@@ -18,6 +19,9 @@ type ledger struct {
 	// pending takes new entries, and sealed holds those of the commit under way.
 	pending, sealed *batch.Batch
 	reserved        int64
+	// spilled comes before pending, and sealedRuns before sealed.
+	spilled    spill
+	sealedRuns []run
 
 	// latest finds each open key's newest entry in held. It is loaded on first use.
 	latest    *index.Index
@@ -139,19 +143,22 @@ func (l *ledger) each(ctx context.Context, visit func(entries *batch.Batch, row 
 		}
 		return nil
 	}
-	for _, run := range l.table.Committed().runs[l.name] {
-		entries := batch.New(entrySchema)
-		if err := l.table.readRun(ctx, run, entries); err != nil {
-			return err
+	visitBoth := func(runs []run, unwritten *batch.Batch) error {
+		for _, run := range runs {
+			entries := batch.New(entrySchema)
+			if err := l.table.readRun(ctx, run, entries); err != nil {
+				return err
+			}
+			if err := visitAll(entries); err != nil {
+				return err
+			}
 		}
-		if err := visitAll(entries); err != nil {
-			return err
-		}
+		return visitAll(unwritten)
 	}
-	if err := visitAll(l.sealed); err != nil {
+	if err := visitBoth(slices.Concat(l.table.Committed().runs[l.name], l.sealedRuns), l.sealed); err != nil {
 		return err
 	}
-	return visitAll(l.pending)
+	return visitBoth(l.spilled.runs, l.pending)
 }
 
 // get returns the newest open entry of a key.
@@ -203,15 +210,20 @@ func (ls ledgers) unload() {
 
 func (ls ledgers) discard() {
 	for _, l := range ls.all() {
-		l.pending, l.sealed = nil, nil
+		l.table.releaseOutputs(&l.spilled.held)
+		l.pending, l.sealed, l.spilled, l.sealedRuns = nil, nil, spill{}, nil
 	}
 	ls.unload()
 }
 
-func (ls ledgers) seal() (cuts []ledgerCut) {
+// seal hands the spilled files' holds to the commit.
+func (ls ledgers) seal(held *[]string) (cuts []ledgerCut) {
 	for _, l := range ls.all() {
 		l.sealed, l.pending = l.pending, nil
-		cuts = append(cuts, ledgerCut{ledgerKind: l.ledgerKind, entries: l.sealed, allRetired: l.latest != nil && l.latest.Len() == 0})
+		l.sealedRuns, *held, l.spilled = l.spilled.runs, append(*held, l.spilled.held...), spill{}
+		cuts = append(cuts, ledgerCut{
+			ledgerKind: l.ledgerKind, spilled: l.sealedRuns, entries: l.sealed, allRetired: l.latest != nil && l.latest.Len() == 0,
+		})
 	}
 	return cuts
 }
@@ -219,7 +231,7 @@ func (ls ledgers) seal() (cuts []ledgerCut) {
 // committed lets go of the sealed entries, and of a lookup that is mostly expired or retired.
 func (ls ledgers) committed(runs ledgerRuns) {
 	for _, l := range ls.all() {
-		l.sealed = nil
+		l.sealed, l.sealedRuns = nil, nil
 		entries := 0
 		for _, run := range runs[l.name] {
 			entries += run.Entries

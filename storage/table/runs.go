@@ -37,6 +37,7 @@ func (r ledgerRuns) paths(dst []string) []string {
 // ledgerCut is what a commit adds to one ledger.
 type ledgerCut struct {
 	ledgerKind
+	spilled    []run
 	entries    *batch.Batch
 	allRetired bool
 }
@@ -63,7 +64,7 @@ func (t *Table) writeLedgers(ctx context.Context, sealed *Snapshot, cuts []ledge
 		if cut.expires {
 			oldest = t.env.Now().Add(-sealed.DeleteHorizon()).UnixMilli()
 		}
-		runs := slices.DeleteFunc(slices.Clone(sealed.runs[cut.name]), func(r run) bool { return r.Newest < oldest })
+		runs := slices.DeleteFunc(slices.Concat(sealed.runs[cut.name], cut.spilled), func(r run) bool { return r.Newest < oldest })
 		if cut.entries != nil {
 			var err error
 			if runs, err = t.appendRun(ctx, cut, runs, oldest, held); err != nil {
