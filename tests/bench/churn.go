@@ -33,13 +33,26 @@ type mirror struct {
 	kafka       *harness.Kafka
 	tarn        *harness.Tarn
 	source      *generator
-	encoder     encoder
+	encoder     tarnEncoder
 	preloadRate float64
+}
+
+// tarnEncoder writes the messages that tarn reads.
+type tarnEncoder struct {
+	serializer
+	columns []column
 }
 
 // startMirror returns once the snapshot has gone through the topic and is committed.
 func startMirror(t harness.T, o options) *mirror {
-	m := &mirror{options: o, kafka: harness.StartKafkaIn(t, inputDir(t)), source: newGenerator(o), encoder: newEncoder(o)}
+	m := &mirror{options: o, kafka: harness.StartKafkaIn(t, inputDir(t)), source: newGenerator(o)}
+	connection := fmt.Sprintf("brokers = '%s'", m.kafka.Plain)
+	inJSON := newEncoder(o)
+	m.encoder = tarnEncoder{inJSON, inJSON.columns}
+	if o.avro {
+		url, avro := startRegistry(t, inJSON.columns)
+		m.encoder.serializer, connection = avro, fmt.Sprintf("%s, registry_url = '%s'", connection, url)
+	}
 	lake := harness.DiskLake(t)
 	if o.s3 {
 		lake = harness.StartS3(t).Lake()
@@ -53,7 +66,7 @@ func startMirror(t harness.T, o options) *mirror {
 	m.tarn.Start(t)
 	m.tarn.Query(t, "CREATE DATABASE raw")
 	m.tarn.Query(t, createTable(table, m.encoder.columns))
-	m.tarn.Query(t, fmt.Sprintf("CREATE CONNECTION bus TYPE kafka WITH (brokers = '%s')", m.kafka.Plain))
+	m.tarn.Query(t, fmt.Sprintf("CREATE CONNECTION bus TYPE kafka WITH (%s)", connection))
 	began := time.Now()
 	m.tarn.Query(t, fmt.Sprintf("CREATE PIPELINE churn FROM bus INTO raw WITH (topics = '%s')", topic))
 	m.sync(t)

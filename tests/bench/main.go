@@ -18,12 +18,12 @@ import (
 )
 
 type options struct {
-	seed                               uint64
-	rows, events                       int
-	steadyFor                          time.Duration
-	parts                              []string
-	schemas, uuidKeys, skewed, s3, lz4 bool
-	profile                            string
+	seed                                     uint64
+	rows, events                             int
+	steadyFor                                time.Duration
+	parts                                    []string
+	schemas, avro, uuidKeys, skewed, s3, lz4 bool
+	profile                                  string
 }
 
 const allParts = "churn,freshness,duckdb,deltars,month"
@@ -36,6 +36,7 @@ func parseOptions() options {
 	flag.DurationVar(&o.steadyFor, "steady", 30*time.Second, "how long to measure freshness")
 	parts := flag.String("parts", allParts, "what to run")
 	flag.BoolVar(&o.schemas, "schemas", false, "embed the schema in every message")
+	flag.BoolVar(&o.avro, "avro", false, "send tarn Avro, through a schema registry; the peers still get JSON")
 	flag.BoolVar(&o.uuidKeys, "uuid", false, "use UUID keys")
 	flag.BoolVar(&o.skewed, "skewed", false, "aim 80% of updates and deletes at the newest 1% of keys")
 	flag.BoolVar(&o.s3, "s3", false, "keep tarn's lake on SeaweedFS")

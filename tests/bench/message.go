@@ -37,22 +37,30 @@ func (e encoder) value(dst []byte, c *change) []byte {
 	} else {
 		dst = e.row(append(dst, `{"before":null,"after":`...), c)
 	}
-	const changesPerTransaction = 4
-	transaction := (c.lsn - firstLSN) / (changesPerTransaction * lsnStep)
-	micros := epochMicro + transaction*200
+	id, lastCommit, micros := c.transaction()
 
 	dst = appendTimes(append(dst, `,"source":{"version":"3.7.1.Final","connector":"postgresql","name":"pg"`...), micros)
 	if c.op == 'r' {
 		dst = append(dst, `,"snapshot":"true","db":"book","sequence":"[null,\"`...)
 	} else {
-		dst = appendInt(append(dst, `,"snapshot":null,"db":"book","sequence":"[\"`...), firstLSN+transaction*changesPerTransaction*lsnStep)
+		dst = appendInt(append(dst, `,"snapshot":null,"db":"book","sequence":"[\"`...), lastCommit)
 		dst = append(dst, `\",\"`...)
 	}
 	dst = appendInt(dst, c.lsn)
-	dst = appendInt(append(dst, `\"]","schema":"public","table":"bets","txId":`...), 7_000_000+transaction)
+	dst = appendInt(append(dst, `\"]","schema":"public","table":"bets","txId":`...), id)
 	dst = appendInt(append(dst, `,"lsn":`...), c.lsn)
 	dst = append(append(dst, `,"xmin":null},"transaction":null,"op":"`...), c.op, '"')
-	return append(append(appendTimes(dst, micros+41_237), '}'), e.suffix...)
+	return append(append(appendTimes(dst, micros+connectorLag), '}'), e.suffix...)
+}
+
+// connectorLag is how many microseconds after a change the connector reads it.
+const connectorLag = 41_237
+
+// transaction returns the id and the time of a change's transaction, and the position of the commit before it.
+func (c *change) transaction() (id, lastCommit, micros int64) {
+	const changesPerTransaction = 4
+	number := (c.lsn - firstLSN) / (changesPerTransaction * lsnStep)
+	return 7_000_000 + number, firstLSN + number*changesPerTransaction*lsnStep, epochMicro + number*200
 }
 
 // row writes a change's row. A delete has only its key, as under the default replica identity.

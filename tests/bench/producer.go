@@ -15,16 +15,22 @@ import (
 
 const topic = "pg.public.bets"
 
+// serializer appends a change's key, or its value.
+type serializer interface {
+	key(dst []byte, c *change) []byte
+	value(dst []byte, c *change) []byte
+}
+
 // producer sends changes to the topic, with a tombstone after each delete.
 type producer struct {
 	*kgo.Client
-	encoder encoder
+	encoder serializer
 	buffer  []byte // many records share one allocation
 	bytes   int    // of message values so far
 	failure atomic.Pointer[error]
 }
 
-func newProducer(t harness.T, kafka *harness.Kafka, e encoder, compress bool, options ...kgo.Opt) *producer {
+func newProducer(t harness.T, kafka *harness.Kafka, e serializer, compress bool, options ...kgo.Opt) *producer {
 	codec := kgo.NoCompression()
 	if compress {
 		codec = kgo.Lz4Compression()

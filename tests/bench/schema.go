@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -35,6 +36,8 @@ type columnType struct {
 	Cast     string `json:"cast"` // DuckDB's expression from that to the stored value, over $
 	connect  string // the members of its field in a Kafka Connect schema
 	json     func(dst []byte, n int64) []byte
+	avroType string
+	avro     func(dst []byte, n int64) []byte
 	node     parquet.Node
 	value    func(n int64) parquet.Value
 	digest   string // over $, with one meaning in MySQL and DuckDB
@@ -67,20 +70,26 @@ func itself(n int64) int64                 { return n }
 
 func integerType() columnType {
 	return columnType{SQL: "BIGINT", Wire: "BIGINT", Cast: "$", connect: `"type":"int64"`, json: appendInt,
+		avroType: `"long"`, avro: binary.AppendVarint,
 		node: parquet.Int(64), value: parquet.Int64Value,
 		digest: "$ % 1000003", digestOf: func(n int64) int64 { return n % 1000003 }}
 }
 
 func booleanType() columnType {
 	return columnType{SQL: "BOOLEAN", Wire: "BOOLEAN", Cast: "$", connect: `"type":"boolean"`,
-		json: func(dst []byte, n int64) []byte { return strconv.AppendBool(dst, n == 1) },
+		json:     func(dst []byte, n int64) []byte { return strconv.AppendBool(dst, n == 1) },
+		avroType: `"boolean"`, avro: func(dst []byte, n int64) []byte { return append(dst, byte(n)) },
 		node: parquet.Leaf(parquet.BooleanType), value: func(n int64) parquet.Value { return parquet.BooleanValue(n == 1) },
 		digest: "CASE WHEN $ THEN 1 ELSE 0 END", digestOf: itself}
 }
 
 func hundredthsType() columnType {
 	return columnType{SQL: "DOUBLE", Wire: "DOUBLE", Cast: "$", connect: `"type":"double"`,
-		json:   func(dst []byte, n int64) []byte { return strconv.AppendFloat(dst, float64(n)/100, 'f', -1, 64) },
+		json:     func(dst []byte, n int64) []byte { return strconv.AppendFloat(dst, float64(n)/100, 'f', -1, 64) },
+		avroType: `"double"`,
+		avro: func(dst []byte, n int64) []byte {
+			return binary.LittleEndian.AppendUint64(dst, math.Float64bits(float64(n)/100))
+		},
 		node:   parquet.Encoded(parquet.Leaf(parquet.DoubleType), &parquet.RLEDictionary),
 		value:  func(n int64) parquet.Value { return parquet.DoubleValue(float64(n) / 100) },
 		digest: "ROUND($ * 100)", digestOf: itself}
@@ -91,17 +100,24 @@ func centsType() columnType {
 	return columnType{SQL: "DECIMAL(12,2)", Wire: "VARCHAR", Cast: "(('0x' || hex(from_base64($)))::BIGINT * 0.01)::DECIMAL(12,2)",
 		connect: `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","version":1,"parameters":{"scale":"2","connect.decimal.precision":"12"}`,
 		json: func(dst []byte, n int64) []byte {
-			var unscaled [8]byte
-			binary.BigEndian.PutUint64(unscaled[:], uint64(n))
-			return append(base64.StdEncoding.AppendEncode(append(dst, '"'), unscaled[7-bits.Len64(uint64(n))/8:]), '"')
+			return append(base64.StdEncoding.AppendEncode(append(dst, '"'), unscaled(new([8]byte), n)), '"')
 		},
+		avroType: `{"type":"bytes","logicalType":"decimal","precision":12,"scale":2,"connect.name":"org.apache.kafka.connect.data.Decimal",` +
+			`"connect.parameters":{"scale":"2","connect.decimal.precision":"12"}}`,
+		avro: func(dst []byte, n int64) []byte { return appendAvroBytes(dst, unscaled(new([8]byte), n)) },
 		node: parquet.Decimal(2, 12, parquet.Int64Type), value: parquet.Int64Value,
 		digest: "$ * 100", digestOf: itself}
+}
+
+func unscaled(buffer *[8]byte, n int64) []byte {
+	binary.BigEndian.PutUint64(buffer[:], uint64(n))
+	return buffer[7-bits.Len64(uint64(n))/8:]
 }
 
 func timestampType() columnType {
 	return columnType{SQL: "DATETIME(6)", Wire: "BIGINT", Cast: "make_timestamp($)",
 		connect: `"type":"int64","name":"io.debezium.time.MicroTimestamp","version":1`, json: appendInt,
+		avroType: `{"type":"long","connect.name":"io.debezium.time.MicroTimestamp"}`, avro: binary.AppendVarint,
 		node: parquet.TimestampAdjusted(parquet.Microsecond, false), value: parquet.Int64Value,
 		digest: "YEAR($) + DAYOFYEAR($) + HOUR($) + MINUTE($) + SECOND($) + MICROSECOND($) % 1000000",
 		digestOf: func(n int64) int64 {
@@ -114,7 +130,14 @@ func timestampType() columnType {
 func textType(text func(dst []byte, n int64) []byte) columnType {
 	var scratch []byte
 	return columnType{SQL: "VARCHAR(40)", Wire: "VARCHAR", Cast: "$", connect: `"type":"string"`,
-		json: func(dst []byte, n int64) []byte { return append(text(append(dst, '"'), n), '"') },
+		json:     func(dst []byte, n int64) []byte { return append(text(append(dst, '"'), n), '"') },
+		avroType: `"string"`,
+		avro: func(dst []byte, n int64) []byte {
+			start := len(dst) // the length takes one byte, up to 63
+			dst = text(append(dst, 0), n)
+			dst[start] = byte(2 * (len(dst) - start - 1))
+			return dst
+		},
 		node: parquet.Encoded(parquet.String(), &parquet.Plain), value: func(n int64) parquet.Value { return parquet.ByteArrayValue(text(nil, n)) },
 		digest: "LENGTH($) + 64 * ASCII($) + 8192 * ASCII(RIGHT($, 1))",
 		digestOf: func(n int64) int64 {

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"maps"
 	"net/http"
 	"path/filepath"
 	"strconv"
@@ -15,11 +17,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Debezium is a Kafka Connect worker that captures the public schema of one Postgres server.
+// Connect is a Kafka Connect worker that has Debezium's connectors.
+type Connect struct {
+	worker   *Process
+	url, dir string
+}
+
+// Debezium is a worker that captures the public schema of one Postgres server.
 type Debezium struct {
-	worker *Process
-	url    string
-	pg     *Postgres
+	*Connect
+	pg *Postgres
 }
 
 const workerProperties = `
@@ -37,8 +44,14 @@ value.converter=org.apache.kafka.connect.json.JsonConverter
 func StartDebezium(t T, kafka *Kafka, pg *Postgres) *Debezium {
 	t.Helper()
 	pg.Exec(t, `CREATE SCHEMA harness; CREATE TABLE harness.marks (id serial PRIMARY KEY); CREATE PUBLICATION dbz_publication FOR ALL TABLES`)
+	return &Debezium{Connect: StartConnect(t, kafka), pg: pg}
+}
+
+// StartConnect starts a worker with no connector.
+func StartConnect(t T, kafka *Kafka) *Connect {
+	t.Helper()
 	dir := t.TempDir()
-	d := &Debezium{url: "http://" + loopback(freePorts(t, 1)[0]), pg: pg}
+	d := &Connect{url: "http://" + loopback(freePorts(t, 1)[0]), dir: dir}
 	properties := writeFile(t, dir, "worker.properties",
 		fmt.Sprintf(workerProperties, kafka.Plain, d.url, tool(t, "debezium"), filepath.Join(dir, "offsets")))
 	d.worker = Start(t, "connect", java(t, "kafka", "768m", "-Dorg.slf4j.simpleLogger.log.io.debezium=error",
@@ -65,14 +78,41 @@ func (d *Debezium) Capture(t T, prefix string, embedSchemas bool) {
 		"status.update.interval.ms":   "500",
 		"poll.interval.ms":            "100",
 	}
+	d.start(t, prefix, embedSchemas, config)
+	d.await(t, "the slot of "+prefix, fmt.Sprintf(
+		`SELECT count(*) = 1 FROM pg_replication_slots WHERE slot_name = '%s' AND confirmed_flush_lsn IS NOT NULL`, prefix))
+}
+
+// CaptureMySQL starts a connector that writes a database to topics named prefix.<database>.<table>.
+// The server must keep a binary log. settings are further ones of the connector.
+func (d *Connect) CaptureMySQL(t T, server *MySQLServer, database, prefix string, embedSchemas bool, settings map[string]string) {
+	t.Helper()
+	config := map[string]string{
+		"connector.class":                       "io.debezium.connector.mysql.MySqlConnector",
+		"database.hostname":                     "127.0.0.1",
+		"database.port":                         strconv.Itoa(server.port),
+		"database.user":                         "root",
+		"database.password":                     "",
+		"database.server.id":                    strconv.Itoa(int(crc32.ChecksumIEEE([]byte(prefix)) >> 1)),
+		"database.include.list":                 database,
+		"topic.prefix":                          prefix,
+		"schema.history.internal":               "io.debezium.storage.file.history.FileSchemaHistory",
+		"schema.history.internal.file.filename": filepath.Join(d.dir, prefix+".history"),
+		"skipped.operations":                    "none",
+		"poll.interval.ms":                      "100",
+	}
+	maps.Copy(config, settings)
+	d.start(t, prefix, embedSchemas, config)
+}
+
+func (d *Connect) start(t T, prefix string, embedSchemas bool, config map[string]string) {
+	t.Helper()
 	for _, converter := range []string{"key.converter", "value.converter"} {
 		config[converter] = "org.apache.kafka.connect.json.JsonConverter"
 		config[converter+".schemas.enable"] = strconv.FormatBool(embedSchemas)
 		config[converter+".replace.null.with.default"] = "false"
 	}
 	require.NoError(t, request(http.MethodPut, d.url+"/connectors/"+prefix+"/config", config, io.Discard))
-	d.await(t, "the slot of "+prefix, fmt.Sprintf(
-		`SELECT count(*) = 1 FROM pg_replication_slots WHERE slot_name = '%s' AND confirmed_flush_lsn IS NOT NULL`, prefix))
 }
 
 // Drain waits until Kafka holds every change committed so far. A connector confirms a position only once the

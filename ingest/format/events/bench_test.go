@@ -43,7 +43,7 @@ func churn(count int, schemas bool) []format.Record {
 		key := fmt.Sprintf(`{"id":%d}`, id)
 		value := fmt.Sprintf(`{"before":%s,"after":%s,"source":{"version":"3.7.1.Final","connector":"postgresql","name":"pg","ts_ms":%d,"snapshot":"false","db":"sportsbook",`+
 			`"sequence":"[\"%d\",\"%d\"]","ts_us":%[6]d,"ts_ns":%[6]d000,"schema":"public","table":"bets","txId":%d,"lsn":%[5]d,"xmin":null},"transaction":null,"op":%[8]q,"ts_ms":%[3]d,"ts_us":%[6]d,"ts_ns":%[6]d583}`,
-			before, after, micros/1000, lsn-56, lsn, micros, 742+i, op)
+			before, after, micros/1000, lsn-56, lsn, micros, 1742+i, op)
 		if schemas {
 			key, value = keyWithSchema(`{"type":"int64","optional":false,"field":"id"}`, key), withSchema(churnFields, value)
 		}

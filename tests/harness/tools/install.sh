@@ -20,7 +20,7 @@ jars() {
 
 install_lint() { GOBIN="$tools/bin" go install "$golangci_lint"; }
 install_kafka() { jars kafka; }
-install_debezium() { jars debezium postgres; } # Kafka Connect wants a folder per plugin
+install_debezium() { jars debezium connectors; } # Kafka Connect wants its plugins in a folder
 
 install_kernel() {
 	jars kernel
