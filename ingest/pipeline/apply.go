@@ -9,7 +9,6 @@ import (
 
 	"tarn/ingest/format"
 	"tarn/ingest/landing"
-	"tarn/storage/batch"
 	"tarn/storage/table"
 )
 
@@ -39,7 +38,7 @@ func (f *feed) apply(w *work) (held bool, err error) {
 		}
 		d := f.upToFirstStop(w)
 		if f.writer == nil && (d.Evolve != nil || len(d.Failures) > 0) {
-			if err := f.create(columnsFor(d.Evolve)); err != nil {
+			if err := f.create(landing.ColumnsFor(d.Evolve)); err != nil {
 				return false, err
 			}
 			continue
@@ -173,26 +172,12 @@ func placeOf(record format.Record) landing.Place {
 	return landing.Place{Lane: record.Lane, Offset: record.Offset}
 }
 
-// columnsFor returns no columns if need is nil.
-func columnsFor(need *format.Evolution) landing.Columns {
-	if need == nil {
-		return landing.Columns{}
-	}
-	columns := landing.Columns{Fields: need.Fields, Key: need.Key, Initial: map[string]*batch.Column{}}
-	for _, d := range need.Defaults {
-		if d.Value.Len() > 0 {
-			columns.Initial[d.Column] = &d.Value
-		}
-	}
-	return columns
-}
-
 func (f *feed) evolve(w *work, d *format.Decoded) error {
 	position := f.stream.Position(w.records[w.done])
 	if err := f.needRepair(f.doubtOfDefaults(d.Evolve)); err != nil {
 		return err
 	}
-	schema, err := f.writer.Evolve(f.runner.ctx, columnsFor(d.Evolve))
+	schema, err := f.writer.Evolve(f.runner.ctx, landing.ColumnsFor(d.Evolve))
 	if err != nil {
 		return fmt.Errorf("record %s: %w", position, err)
 	}

@@ -63,6 +63,9 @@ func (f *feed) runErrand(e errand) error {
 	if err := e.run(); err != nil {
 		return err
 	}
+	if err := f.needRepair(f.writer.TakeRepair()); err != nil {
+		return err
+	}
 	f.schema = f.writer.Schema()
 	return f.commitNow()
 }
