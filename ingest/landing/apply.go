@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"tarn/ingest/format"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -90,6 +91,19 @@ func (d *delivery) key(origin uint32) string {
 		d.keys[origin] = keyOf(d.source, int(origin))
 	}
 	return d.keys[origin]
+}
+
+// verb returns what the source did to a row, or zero if it does not say.
+func (d *delivery) verb(origin uint32) format.Verb {
+	if d.change.Verb == nil {
+		return 0
+	}
+	return format.Verb(d.change.Verb(int(origin)))
+}
+
+// isDeletion reports whether the source deleted a row, and did not just remove it as half of an update.
+func (d *delivery) isDeletion(origin uint32) bool {
+	return d.source.Ops[origin] == batch.Delete && d.verb(origin) != format.Update
 }
 
 // millis returns when a change happened, as far as is known.

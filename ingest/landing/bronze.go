@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"tarn/ingest/format"
 	"tarn/storage/batch"
 )
 
@@ -89,16 +90,16 @@ func (d *delivery) opName(row int) string {
 		return "truncate"
 	case op != batch.Upsert:
 		return "delete"
-	case d.change.Verb == nil:
-		return "upsert"
 	}
-	switch d.change.Verb(row) {
-	case 'r':
+	switch d.verb(uint32(row)) {
+	case format.Read:
 		return "snapshot"
-	case 'c':
+	case format.Create:
 		return "insert"
+	case format.Update:
+		return "update"
 	}
-	return "update"
+	return "upsert"
 }
 
 func appendUnchangedNames(to *batch.Column, rows *batch.Batch, row int, columns []int) {

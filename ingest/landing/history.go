@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"tarn/ingest/format"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -144,7 +145,11 @@ func (p *pass) record() error {
 	c, states := newChronicle(p.layer), make(map[string]state, len(p.origins))
 	partial := slices.DeleteFunc(slices.Clone(c.data), func(at int) bool { return !slices.Contains(p.rows.Columns[at].States, batch.Unchanged) })
 	required := p.requiredColumns()
+	limit := 2*p.rows.Size() + filledBytesMax
 	for row, origin := range p.origins {
+		if row > 0 && len(partial) > 0 && c.rows.Size() > limit {
+			return table.ErrTooLarge
+		}
 		key, op, order, cells := p.key(origin), p.rows.Ops[row], p.rows.Order(row), table.Cells{Rows: p.rows, Row: row}
 		was, known := states[key]
 		if !known {
@@ -153,7 +158,7 @@ func (p *pass) record() error {
 		if key == "" || p.shaper.ranking == nil && (replayed(order, was.order) || replayed(order, p.layer.Truncated)) {
 			continue
 		}
-		if p.shaper.ranking == nil && p.change.Verb != nil && p.change.Verb(int(origin)) == 'r' {
+		if p.shaper.ranking == nil && p.verb(origin) == format.Read {
 			// A transaction that a snapshot did not see can have a lower position than the snapshot.
 			order = batch.AppendOrder(nil, []byte{0}, order.Millis(), order.Lane())
 		}

@@ -236,3 +236,14 @@ func TestADeleteThatWaitsForItsRowFindsItAfterASchemaChange(t *testing.T) {
 	w.expect("db.items", "n")
 	require.Empty(t, w.rejects())
 }
+
+func TestTheOldRowOfAnUpdateIsNotADelete(t *testing.T) {
+	for _, c := range [][2]string{{"soft", "id int64 key"}, {"ignore", "id int64 key"}, {"ignore", "id int64"}} {
+		w := newWorld(t, options{"deletes": c[0]}).open(c[1])
+		w.apply(put(1, 1))
+		update := changeOf(w.writer.Schema(), []event{del(2, 1), put(2, 2)})
+		update.Verb = func(int) byte { return 'u' }
+		require.NoError(t, w.writer.Apply(w.ctx, update))
+		w.expect("db.items", "id", "2")
+	}
+}

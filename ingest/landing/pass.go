@@ -25,7 +25,7 @@ type pass struct {
 
 func (d *delivery) newPass(l *layer, origins []uint32, rejects []table.Reject) *pass {
 	if d.rules.Deletes == IgnoreDeletes {
-		origins = slices.DeleteFunc(slices.Clone(origins), func(row uint32) bool { return d.source.Ops[row] == batch.Delete })
+		origins = slices.DeleteFunc(slices.Clone(origins), d.isDeletion)
 	}
 	return &pass{delivery: d, layer: l, rows: pick(d.source, origins), origins: origins, rejects: slices.Clone(rejects)}
 }
@@ -38,7 +38,9 @@ func (p *pass) run() error {
 		return err
 	}
 	if p.shaper.ranking != nil {
-		p.rank()
+		if err := p.rank(); err != nil {
+			return err
+		}
 	}
 	if err := p.transform(); err != nil {
 		return err
@@ -98,7 +100,7 @@ func (p *pass) recall() error {
 	s, schema := p.shaper, p.layer.schema()
 	all := p.layer.role == historyRole || s.ranking != nil
 	wanted := slices.DeleteFunc(slices.Clone(p.origins), func(origin uint32) bool {
-		softened := p.rules.Deletes == SoftDeletes && p.source.Ops[origin] == batch.Delete
+		softened := p.rules.Deletes == SoftDeletes && p.isDeletion(origin)
 		return !all && !softened && !anyUnchanged(p.source, int(origin), s.inputs)
 	})
 	if len(wanted) == 0 || len(schema.Key) == 0 {
@@ -187,10 +189,14 @@ func (p *pass) storedBefore(origin uint32) table.Cells {
 	return p.held[origin].Cells
 }
 
-// fill replaces the unchanged cells of some of the source's columns, in the rows that wanted
-// chooses, where an earlier row of the run or the stored row has the value. It reports whether there were any.
-func (p *pass) fill(columns []int, wanted func(row int) bool) bool {
+// filledBytesMax bounds the values that a run takes from earlier rows, as small updates can repeat a large value without end.
+const filledBytesMax = 32 << 20
+
+// fill replaces the unchanged cells of some of the source's columns, where an earlier
+// row of the run or the stored row has the value. It reports whether there were any.
+func (p *pass) fill(columns []int) (partial bool, err error) {
 	var before []int
+	room := filledBytesMax
 	for _, at := range columns {
 		column := p.rows.Columns[at]
 		if !slices.Contains(column.States, batch.Unchanged) {
@@ -203,18 +209,21 @@ func (p *pass) fill(columns []int, wanted func(row int) bool) bool {
 		filled := batch.Column{Type: column.Type}
 		for row, state := range column.States {
 			from, fromRow := &column, row
-			if state == batch.Unchanged && wanted(row) {
+			if state == batch.Unchanged {
 				if stored := p.storedBefore(p.origins[row]); before[row] >= 0 {
 					from, fromRow = &filled, before[row]
 				} else if stored.Rows != nil && storedAt >= 0 && stored.Rows.Columns[storedAt].Type == column.Type {
 					from, fromRow = &stored.Rows.Columns[storedAt], stored.Row
 				}
 			}
+			if row > 0 && len(filled.Data)-len(column.Data) > room {
+				return true, table.ErrTooLarge
+			}
 			filled.AppendCell(from, fromRow)
 		}
-		p.rows.Columns[at] = filled
+		p.rows.Columns[at], room = filled, room-(len(filled.Data)-len(column.Data))
 	}
-	return before != nil
+	return before != nil, nil
 }
 
 // write applies shaped rows to the target, with the rejects in their places among them.

@@ -75,7 +75,7 @@ func (w *Writer) heldPosition(held table.Held) []byte {
 
 // rank drops the changes that lose to a higher value, and gives the others their orders. A delete
 // that has no value wins, and is remembered with the value of the row that it took.
-func (p *pass) rank() {
+func (p *pass) rank() (err error) {
 	r, best := p.shaper.ranking, make(map[string][]byte, len(p.origins))
 	own, orders := r.orders(p.rows), batch.Column{Type: batch.Of(batch.Binary)}
 	winners := rowsWhere(len(p.origins), func(row int) bool {
@@ -106,8 +106,9 @@ func (p *pass) rank() {
 	p.rows.Orders = orders
 	p.keep(winners)
 	if len(p.change.MovedFrom) > 0 {
-		p.fill(allColumns(p.rows.Schema), func(int) bool { return true })
+		_, err = p.fill(allColumns(p.rows.Schema))
 	}
+	return err
 }
 
 // replayed reports whether a change is known to be older than another. A lower position with a later

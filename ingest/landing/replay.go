@@ -113,7 +113,10 @@ func (r *replay) try(rejects []table.Reject) (int, error) {
 	}
 	cause := cmp.Or(decoded.Stop, decoded.Retry, errors.New("it needs columns that the table cannot take"))
 	if decoded.Evolve != nil {
-		evolved, err := r.Evolve(r.ctx, Columns{Fields: decoded.Evolve.Fields, Key: decoded.Evolve.Key, Initial: r.initialOf(decoded.Evolve)})
+		if len(decoded.Evolve.Defaults) > 0 {
+			r.repair = "column " + decoded.Evolve.Defaults[0].Column + " was added with a default, which only the source can confirm for older rows"
+		}
+		evolved, err := r.Evolve(r.ctx, ColumnsFor(decoded.Evolve))
 		if _, stops := errors.AsType[*StopError](err); stops && !errors.Is(err, table.ErrRolledBack) {
 			cause = err
 		} else if err != nil || evolved != schema {
@@ -123,18 +126,6 @@ func (r *replay) try(rejects []table.Reject) (int, error) {
 	reject := rejects[0]
 	reject.Cause = cause.Error()
 	return 1, r.save(r.ctx, r.main, table.Change{Rejects: []table.Reject{reject}})
-}
-
-func (r *replay) initialOf(evolution *format.Evolution) map[string]*batch.Column {
-	initial := map[string]*batch.Column{}
-	for _, d := range evolution.Defaults {
-		if d.Value.Len() == 0 {
-			r.repair = "column " + d.Column + " was added with a default that only the source knows"
-		} else {
-			initial[d.Column] = &d.Value
-		}
-	}
-	return initial
 }
 
 func (r *replay) land(rejects []table.Reject, records []format.Record, decoded *format.Decoded) error {

@@ -66,7 +66,7 @@ func (p *pass) soften() {
 			was = standing{held.Rows != nil, held.Rows != nil && IsDeleted(held.Rows, held.Row)}
 		}
 		switch {
-		case p.source.Ops[origin] != batch.Delete || !was.there:
+		case !p.isDeletion(origin) || !was.there:
 			softened.Columns[timeAt].AppendNull()
 		case was.marked:
 			softened.Columns[timeAt].AppendUnchanged()

@@ -56,12 +56,6 @@ type storedState struct {
 	layerState
 }
 
-// IsLayer reports whether a table's checkpoint is that of a bronze or history table.
-func IsLayer(checkpoint []byte) bool {
-	_, state, _ := splitCheckpoint(checkpoint) // one that cannot be read is not
-	return state.Role != mainRole
-}
-
 // splitCheckpoint returns the source's own checkpoint, and the state that was stored with it.
 func splitCheckpoint(stored []byte) (checkpoint []byte, state storedState, err error) {
 	rest, found := bytes.CutPrefix(stored, []byte(stateMember))

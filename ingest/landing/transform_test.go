@@ -1,6 +1,7 @@
 package landing_test
 
 import (
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -192,4 +193,15 @@ func TestATableMadeBeforehandKeepsItsKeyAndTypes(t *testing.T) {
 	w.apply(put(3, 2, 100), put(4, 3, nil))
 	w.expect("db.items", "item", "1", "3")
 	require.Contains(t, w.rejects()[0].Cause, "the transform's result does not fit")
+}
+
+func TestOneLargeValueCanBeRepeatedByManyUpdates(t *testing.T) {
+	w := newWorld(t, options{"transform": "SELECT *, n + LENGTH(body) AS total FROM batch", "history": "past"}).open(itemColumns()...)
+	events, totals := []event{put(1, 1, 0, strings.Repeat("x", 1<<20))}, []string{"1048576"}
+	for n := 1; n < 40; n++ {
+		events, totals = append(events, put(1+n, 1, n, same{})), append(totals, fmt.Sprint(1<<20+n))
+	}
+	w.apply(events...)
+	w.expect("db.items", "total", totals[39])
+	w.expect("db.past", "total", totals...)
 }

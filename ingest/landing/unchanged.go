@@ -17,7 +17,10 @@ func (p *pass) transform() error {
 		return nil
 	}
 	keyed := len(s.source.Key) > 0
-	partial := p.fill(s.inputs, func(int) bool { return true })
+	partial, err := p.fill(s.inputs)
+	if err != nil {
+		return err
+	}
 	input, passes, lacking := p.rows, make([]int64, len(p.origins)), map[int]bool{}
 	asked := rowsWhere(len(p.origins), func(row int) bool {
 		if keyed && input.Ops[row] != batch.Upsert {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"tarn/ingest/format"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
@@ -16,6 +17,20 @@ type Columns struct {
 	Key []string
 	// Initial holds, by name, one cell for a new column: its value in the rows that are there already.
 	Initial map[string]*batch.Column
+}
+
+// ColumnsFor returns what a decoder asks for, which may be nil, with those of its defaults that are known.
+func ColumnsFor(need *format.Evolution) Columns {
+	if need == nil {
+		return Columns{}
+	}
+	columns := Columns{Fields: need.Fields, Key: need.Key, Initial: map[string]*batch.Column{}}
+	for _, d := range need.Defaults {
+		if d.Value.Len() > 0 {
+			columns.Initial[d.Column] = &d.Value
+		}
+	}
+	return columns
 }
 
 func (c Columns) schema() (*batch.Schema, error) {
