@@ -27,7 +27,8 @@ func (w *Writer) rekeyLedgers(ctx context.Context, next *batch.Schema) error {
 	for _, l := range []*ledger{ls.rejects, ls.deletes, ls.moves, ls.inherits} {
 		err := l.rekey(ctx, func(key []byte) []byte {
 			var widened []byte
-			rest, ok := key, true
+			var ok bool
+			rest := key
 			for _, at := range earlier.Key {
 				cell := batch.Column{Type: earlier.Fields[at].Type}
 				if rest, ok = cell.ReadKey(rest); !ok {
