@@ -105,4 +105,5 @@ func (p *pass) removeExtras(ctx context.Context, extra rowdiff.Selection) error 
 }
 
 // unattendedDeletes returns how many of a table's rows may be deleted with nobody asked.
-func unattendedDeletes(rows int64) int64 { return rows / 10 }
+// One always may, or a small table could never heal.
+func unattendedDeletes(rows int64) int64 { return max(rows/10, 1) }

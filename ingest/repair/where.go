@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func (p *pass) storedInRange(ctx context.Context) (rowdiff.Selection, error) {
 		return chosen, nil
 	}
 	if _, err := meeting(batch.New(p.layout.table), nil); err != nil {
-		return nil, refusef("the condition must be valid both in the source and in tarn, which says: %w", err)
+		return nil, cmp.Or(ctx.Err(), refusef("the condition must be valid both in the source and in tarn, which says: %s", err.Error()))
 	}
 	return rowdiff.Selection(nil).Narrow(ctx, p.watch.Snapshot, table.Reading{Columns: columns, WholeGroups: true}, meeting)
 }

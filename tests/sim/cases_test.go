@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarn/ingest/repair"
+	"tarn/storage/batch"
 )
 
 // stillWorld returns a world in which only the test moves anything, whose source and table hold the rows 1 to count.
@@ -182,4 +183,20 @@ func TestATableWithoutAKeyIsRefusedWhereRowsCouldDouble(t *testing.T) {
 	_, err = w.repairer.Backfill(w.ctx, w.mirror(), repair.Request{})
 	require.ErrorIs(t, err, repair.ErrRefused)
 	require.ErrorContains(t, err, "stored twice")
+}
+
+func TestAColumnThatTheSourceAddedIsFilledUnlessAConnectorMayBeHidingIt(t *testing.T) {
+	w := stillWorld(t, 3)
+	w.source.added = []batch.Field{{Name: "added", Type: batch.Of(batch.Int64)}}
+	w.lagging = true
+	require.Equal(t, repair.Result{Note: "not compared, as the stream has not carried them: the source's columns added"}, w.backfill(repair.Request{}))
+	w.lagging = false
+	found, err := w.repairer.Verify(w.ctx, w.mirror(), repair.Request{})
+	require.NoError(t, err)
+	require.Equal(t, repair.Result{Different: 3}, found)
+	require.Negative(t, w.writer.Table().Schema().Index("added"))
+
+	require.Equal(t, found, w.backfill(repair.Request{}))
+	require.Equal(t, 4, w.writer.Table().Committed().Schema.Index("added"))
+	require.True(t, w.backfill(repair.Request{}).Clean())
 }

@@ -16,7 +16,7 @@ import (
 type row struct{ id, day, n, body int64 }
 
 func (r row) cell(name string) int64 {
-	return map[string]int64{"id": r.id, "day": r.day, "n": r.n, "body": r.body}[name]
+	return map[string]int64{"id": r.id, "day": r.day, "n": r.n, "body": r.body, "added": 7}[name]
 }
 
 // state holds rows by id. In a table without a key the id is not a column, so equal rows occur.
@@ -34,6 +34,8 @@ type source struct {
 	// visible is how many transactions readers see. A commit is logged, and can be streamed, before it is visible.
 	visible int
 	serial  int64
+	// added are columns that the stream knows nothing of.
+	added []batch.Field
 	// afterSnapshot, if set, is called in each read, once what it will see is fixed.
 	afterSnapshot func()
 }
@@ -99,7 +101,7 @@ func (s *source) record(changes ...change) {
 
 func (s *source) Describe(_ context.Context, name sourcedb.Name) (*sourcedb.Table, error) {
 	described := &sourcedb.Table{Name: name, Key: s.columns().Key}
-	for _, field := range s.columns().Fields {
+	for _, field := range append(s.columns().Fields, s.added...) {
 		described.Columns = append(described.Columns, sourcedb.Column{Name: field.Name, Type: field.Type})
 	}
 	return described, nil
