@@ -102,7 +102,7 @@ func (c *Catalog) admit(ctx context.Context, opened *table.Table) error {
 		return nil
 	}
 	rounds, err := c.Rounds(ctx, id)
-	if err != nil {
+	if err != nil || rounds.Source() == nil {
 		return err
 	}
 	return rounds.Admit(ctx, opened)

@@ -89,7 +89,7 @@ func (r *Runner) Retry(table string) {
 			r.orders[stream] = o
 		}
 	}
-	r.restart = true
+	r.restart = r.restart || table != "" || slices.ContainsFunc(r.report.tables, func(t *tableReport) bool { return t.stop != nil })
 	signal(r.wake)
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
+
+	"tarn/ingest/sourcedb"
 )
 
 // flushBytes is how much of the log is decoded before it goes to the tables, whether or not its transaction has ended.
@@ -21,6 +23,7 @@ const (
 // decoder is where a session is in the stream of pgoutput messages.
 type decoder struct {
 	relations     map[uint32]*relation
+	builtIn       map[columnType]sourcedb.Column
 	inTransaction bool
 	current       transaction
 	// index numbers the changes of the current transaction.

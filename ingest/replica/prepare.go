@@ -50,8 +50,27 @@ func (s *session) prepare() (err error) {
 			return err
 		}
 	}
+	s.behind = s.leftBehind()
 	s.reportTables()
 	return s.start(ctx)
+}
+
+// leftBehind lists the tables that the pipeline has fed and this session does not, be it under another name.
+func (s *session) leftBehind() (ids []string) {
+	fed := map[string]bool{}
+	for _, m := range s.members {
+		for _, name := range m.settings.Rules.Tables(m.name) {
+			if def, exists := s.env.Catalog.Table(name.Database, name.Table); exists && m.role != away {
+				fed[def.ID] = true
+			}
+		}
+	}
+	for _, def := range s.env.Catalog.AllTables() {
+		if strings.EqualFold(def.Pipeline, s.routes.Def.Name) && !fed[def.ID] {
+			ids = append(ids, def.ID)
+		}
+	}
+	return ids
 }
 
 // prepareSource brings the publication up to date, and makes a slot unless the one there is can carry on.
@@ -124,7 +143,7 @@ func (s *session) createSlot(ctx context.Context, now history) error {
 		return err
 	}
 	s.position = s.snapshot.point
-	s.record = record{history: now, Epoch: s.record.Epoch + 1, Lost: s.record.Lost, LSN: s.position}
+	s.record = record{history: now, Epoch: max(s.record.Epoch+1, s.env.Now().UnixMilli()), Lost: s.record.Lost, LSN: s.position}
 	return s.rounds.Record(s.ctx, s.rounds.Recorded(), encode(&s.record))
 }
 
@@ -136,15 +155,15 @@ func (s *session) placeAll(ctx context.Context) error {
 		rivals[name] = append(rivals[name], m)
 	}
 	behind := map[string]bool{}
-	for _, stream := range s.record.Behind {
-		behind[stream] = true
+	for _, id := range s.record.Behind {
+		behind[id] = true
 	}
 	var placing errgroup.Group
 	placing.SetLimit(lakeRequests)
 	for _, members := range rivals {
 		placing.Go(func() error {
 			for _, m := range members {
-				if err := s.place(ctx, m, behind[m.String()]); stops(err) {
+				if err := s.place(ctx, m, behind); stops(err) {
 					m.role, m.stop = away, err
 				} else if err != nil {
 					return fmt.Errorf("table %s: %w", m.name, err)
@@ -156,7 +175,7 @@ func (s *session) placeAll(ctx context.Context) error {
 	return placing.Wait()
 }
 
-func (s *session) place(ctx context.Context, m *member, behind bool) error {
+func (s *session) place(ctx context.Context, m *member, behind map[string]bool) error {
 	found, err := m.target.Find(ctx)
 	if err != nil {
 		return err
@@ -201,16 +220,16 @@ func (s *session) place(ctx context.Context, m *member, behind bool) error {
 }
 
 // gapOf says why a table's checkpoint cannot be followed on from, or returns "".
-func (s *session) gapOf(m *member, behind bool) string {
+func (s *session) gapOf(m *member, behind map[string]bool) string {
 	switch c := &m.checkpoint; {
 	case c.Pipeline != s.routes.Def.ID:
 		return "the table has rows from before this pipeline"
 	case c.Epoch != s.record.Epoch:
-		return s.record.Lost
+		return cmp.Or(s.record.Lost, "the record of its rounds was lost")
 	case c.Membership != m.membership:
 		return "the source's table was out of the publication, or was made anew"
-	case behind:
-		return "changes were passed over while the table was paused or stopped"
+	case behind[m.target.Def().ID]:
+		return "changes were passed over while the table was paused, stopped or not in the pipeline"
 	}
 	return ""
 }

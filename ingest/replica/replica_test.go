@@ -48,7 +48,7 @@ func TestChangesThatTheLogLeavesOutAreNoticed(t *testing.T) {
 }
 
 func TestStoredStateKeepsItsFormat(t *testing.T) {
-	const stored = `{"system":"7301","timeline":2,"publication":16400,"epoch":3,"lsn":"1/A0","behind":["public.t"],"last":{"lsn":"1/20","time":"2027-01-01T00:00:00Z"}}`
+	const stored = `{"system":"7301","timeline":2,"publication":16400,"epoch":3,"lsn":"1/A0","behind":["5d2c61a07be94f18"],"last":{"lsn":"1/20","time":"2027-01-01T00:00:00Z"}}`
 	r, err := parseRecord([]byte(stored))
 	require.NoError(t, err)
 	require.Equal(t, lsn(1<<32+0xA0), r.LSN)

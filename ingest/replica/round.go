@@ -42,7 +42,7 @@ func (s *session) startRound(goals []*goal) error {
 		return err
 	}
 	r := &round{record: s.record, members: s.dirty, goals: goals, ended: make(chan error, 1)}
-	r.record.LSN, r.record.Last, r.record.Behind = s.position, s.last, s.behind()
+	r.record.LSN, r.record.Last, r.record.Behind = s.position, s.last, s.behind
 	for _, m := range s.dirty {
 		m.dirty, m.changes = false, changes{}
 	}
@@ -63,19 +63,6 @@ func (s *session) startRound(goals []*goal) error {
 		})
 	})
 	return nil
-}
-
-// behind lists the tables whose changes this session passes over for good.
-func (s *session) behind() []string {
-	if s.away == nil {
-		s.away = []string{}
-		for _, m := range s.members {
-			if m.role == away {
-				s.away = append(s.away, m.String())
-			}
-		}
-	}
-	return s.away
 }
 
 // ready does a goal's work, and brings into its round what others have applied to its tables.

@@ -58,7 +58,7 @@ func (s *session) bind(m *member, r *relation) error {
 		columns := make([]sourcedb.Column, len(r.columns))
 		for i, c := range r.columns {
 			var err error
-			if columns[i], err = s.db.Column(s.ctx, c.Name, c.DataType, c.TypeModifier); err != nil {
+			if columns[i], err = s.describeColumn(c); err != nil {
 				return err
 			}
 		}
@@ -72,6 +72,23 @@ func (s *session) bind(m *member, r *relation) error {
 	}
 	m.changes = changes{relation: r, rows: batch.New(r.schema), messages: batch.Column{Type: batch.Of(batch.Binary)}}
 	return nil
+}
+
+// columnType is a type's OID and modifier.
+type columnType [2]int64
+
+// describeColumn asks the source only once about a built-in type. Others can be altered.
+func (s *session) describeColumn(c *pglogrepl.RelationMessageColumn) (column sourcedb.Column, err error) {
+	const firstUserOID = 16384
+	of := columnType{int64(c.DataType), int64(c.TypeModifier)}
+	column, known := s.builtIn[of]
+	if !known {
+		if column, err = s.db.Column(s.ctx, c.Name, c.DataType, c.TypeModifier); err == nil && c.DataType < firstUserOID {
+			s.builtIn[of] = column
+		}
+	}
+	column.Name = c.Name
+	return column, err
 }
 
 func (r *relation) match(schema *batch.Schema, columns []sourcedb.Column) {

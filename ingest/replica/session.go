@@ -49,7 +49,8 @@ type session struct {
 	// These are withheld: joining have been copied, healing are being repaired after a gap, and healed wait for those.
 	joining, healing, healed []*member
 	touched, dirty           []*member
-	away                     []string
+	// behind has the ids of the tables whose changes this session passes over for good.
+	behind []string
 
 	// position is how far the slot has been read. Nothing is published before floor, as some table has come that far.
 	confirmed, position, floor lsn
@@ -69,7 +70,7 @@ type session struct {
 func newSession(r *Runner) *session {
 	s := &session{runner: r, env: &r.env, routes: r.routes, db: r.db, ctx: r.ctx, byOID: map[uint32]*member{}}
 	s.aside, s.endAside = context.WithCancel(r.ctx)
-	s.relations, s.targets = map[uint32]*relation{}, map[*goal]lsn{}
+	s.relations, s.builtIn, s.targets = map[uint32]*relation{}, map[columnType]sourcedb.Column{}, map[*goal]lsn{}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.restart, r.refresh = false, false

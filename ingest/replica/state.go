@@ -40,10 +40,10 @@ type transaction struct {
 // record is what a round leaves in the lake.
 type record struct {
 	history
-	// Epoch counts the slots that the pipeline has had, and Lost says what became of the last one.
+	// Epoch tells the slot from the pipeline's earlier ones, and Lost says what became of the last of those.
 	Epoch int64  `json:"epoch"`
 	Lost  string `json:"lost,omitempty"`
-	// LSN is how far every table has the source's transactions, but for those in Behind. It is zero while there is no slot.
+	// LSN is how far every table has the source's transactions, but for those whose ids are in Behind. It is zero while there is no slot.
 	LSN    lsn      `json:"lsn"`
 	Behind []string `json:"behind,omitempty"`
 	// Last is the last transaction that the slot sent before LSN.

@@ -90,8 +90,8 @@ func (r *Runner) Status() spec.Status {
 			Database: t.name.Database, Table: t.name.Table, Source: t.stream, State: status.State, Reason: t.note,
 			Applied: now.applied, Committed: now.committed, Waiting: now.waiting,
 		}
-		if t.outOfStep {
-			s.Applied, s.Committed, s.Waiting = t.since, t.since, t.copied != nil || now.applied.After(t.since)
+		if t.outOfStep || t.since.After(now.applied) {
+			s.Applied, s.Committed, s.Waiting = t.since, t.since, now.waiting || t.copied != nil || now.applied.After(t.since)
 		}
 		switch {
 		case t.paused:

@@ -2,6 +2,7 @@ package table_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -177,6 +178,37 @@ func TestAWithheldTableKeepsItsOldRowsThroughRoundsAndVacuum(t *testing.T) {
 	p.record(p.commitRound())
 	p.crash()
 	require.Equal(t, [2]string{"4", "4"}, p.seen())
+}
+
+func TestAStatementShowsThroughAVeil(t *testing.T) {
+	for name, statement := range map[string]func(*table.Hold, int64) error{
+		"update": func(h *table.Hold, _ int64) error {
+			rows := batch.New(h.Snapshot.Schema)
+			addRow(rows, batch.Upsert, "1", "1")
+			return errors.Join(h.Apply(t.Context(), table.Change{Rows: rows}), h.Commit(t.Context(), "UPDATE"))
+		},
+		"restore": func(h *table.Hold, version int64) error {
+			_, err := h.Restore(t.Context(), version)
+			return err
+		},
+	} {
+		p := newPair(t)
+		p.transact(1)
+		p.record(p.commitRound())
+		first := p.tables[0].Committed().Version
+		p.transact(2)
+		p.record(p.commitRound())
+		p.transact(3)
+		p.commitRound()
+		p.crash()
+		hold, err := p.tables[0].Hold(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, statement(hold, first))
+		hold.Release()
+		require.Equal(t, [2]string{"1", "2"}, p.seen(), name)
+		p.crash()
+		require.Equal(t, [2]string{"1", "2"}, p.seen(), name)
+	}
 }
 
 func TestLedgersLeaveMemoryWithoutACommit(t *testing.T) {

@@ -78,7 +78,8 @@ func (h *Hold) end() {
 	if ends {
 		_ = h.abortLocked(errors.New("a statement failed or changed the schema")) // the error is for later calls
 	}
-	t.held, ends = false, h.err != nil
+	t.held, t.rewritten, ends = false, false, h.err != nil
+	t.showStatement(h.Snapshot)
 	t.mu.Unlock()
 	if ends {
 		h.stagers.Wait()
@@ -86,7 +87,12 @@ func (h *Hold) end() {
 }
 
 // Apply is Writer.Apply for the holder.
-func (h *Hold) Apply(ctx context.Context, change Change) error { return h.apply(ctx, change) }
+func (h *Hold) Apply(ctx context.Context, change Change) error {
+	h.table.mu.Lock()
+	h.table.rewritten = true
+	h.table.mu.Unlock()
+	return h.apply(ctx, change)
+}
 
 // Commit is Writer.Commit for the holder.
 func (h *Hold) Commit(ctx context.Context, operation string) error { return h.commit(ctx, operation) }

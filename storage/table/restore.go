@@ -50,8 +50,12 @@ func restoring(current, past *delta.State) delta.Commit {
 		properties[clusterByProperty] = past.Metadata.Properties[clusterByProperty]
 	}
 	metadata := delta.Metadata{Schema: &schema, Properties: properties}
+	domains := map[string]string{}
+	if current.Domains[roundsDomain] != "" {
+		domains[roundsDomain] = ""
+	}
 	return delta.Commit{
-		Operation: "RESTORE", DataChange: true, Restores: true, Metadata: &metadata,
+		Operation: "RESTORE", Domains: domains, DataChange: true, Restores: true, Metadata: &metadata,
 		Add: filesNotIn(past, current), Remove: filesNotIn(current, past),
 	}
 }

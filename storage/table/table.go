@@ -59,7 +59,8 @@ type Table struct {
 
 	mu     sync.Mutex
 	writer *Writer // nil after a rollback
-	held   bool
+	// rewritten says that the hold has changed rows.
+	held, rewritten bool
 	// midway says that the writer holds part of a source's transaction.
 	midway bool
 

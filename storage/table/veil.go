@@ -37,6 +37,10 @@ func (s *Snapshot) Round() (group string, round int64) {
 // nextMarks returns the marks of the writer's next commit.
 func (w *Writer) nextMarks() roundMarks {
 	committed := w.table.Committed()
+	if w.table.held && (w.table.rewritten || w.schema != committed.Schema) {
+		w.group = nil
+		return roundMarks{}
+	}
 	if w.group == nil || w.round <= w.group.Recorded() {
 		return committed.rounds
 	}
@@ -54,6 +58,7 @@ func (w *Writer) nextMarks() roundMarks {
 
 // veil is a snapshot that readers get in place of the live one.
 type veil struct {
+	group    *Group
 	snapshot *Snapshot
 	// release ends the log's hold on an earlier version, if it is one.
 	release func()
@@ -71,7 +76,7 @@ func (g *Group) Admit(ctx context.Context, t *Table) error {
 	}
 	g.env.mu.Lock()
 	defer g.env.mu.Unlock()
-	t.veil.Store(&veil{snapshot: before, release: release})
+	t.veil.Store(&veil{group: g, snapshot: before, release: release})
 	g.veiled[t] = marks[len(marks)-1].Round == unfinished
 	for _, mark := range marks {
 		if mark.Round != unfinished {
@@ -111,6 +116,16 @@ func (g *Group) Close() {
 	}
 }
 
+// showStatement lifts the veil of a table whose rows or columns a statement has changed. Whoever does that
+// to a table whose source is paused expects to see it. The commit has dropped the marks.
+func (t *Table) showStatement(before *Snapshot) {
+	t.env.mu.Lock()
+	defer t.env.mu.Unlock()
+	if veil, now := t.veil.Load(), t.Committed(); veil != nil && now.Version != before.Version && now.rounds.Group == "" {
+		veil.group.unveil(t)
+	}
+}
+
 // leaveStep veils the table of a writer that is about to lose changes of its group. The caller holds Table.mu.
 func (w *Writer) leaveStep() {
 	if g, t := w.group, w.table; g != nil && (t.midway || w.published > t.Committed().step) {
@@ -124,7 +139,7 @@ func (w *Writer) leaveStep() {
 // cover and unveil are called with Env.mu held.
 func (g *Group) cover(t *Table) {
 	if _, veiled := g.veiled[t]; !veiled {
-		t.veil.Store(&veil{snapshot: t.live.Load(), release: func() {}})
+		t.veil.Store(&veil{group: g, snapshot: t.live.Load(), release: func() {}})
 		g.veiled[t] = false
 	}
 }

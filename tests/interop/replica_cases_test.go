@@ -87,6 +87,12 @@ func TestDirectChanges(t *testing.T) {
 		d.same("SELECT id, m FROM $.t ORDER BY id")
 		d.expect("SELECT old FROM $.t WHERE id = 1", "kept")
 	})
+	d.run("dropped_type", func(d *direct) {
+		d.source("CREATE TYPE size AS ENUM ('s', 'm'); CREATE TABLE t (id int PRIMARY KEY, fit size)")
+		d.start()
+		d.whilePaused("INSERT INTO t VALUES (1, 'm')", "DROP TYPE size CASCADE", "INSERT INTO t VALUES (2)")
+		d.expect("SELECT * FROM $.t ORDER BY id", "1 m", "2 NULL")
+	})
 	d.run("truncated", func(d *direct) {
 		d.source("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (n int); ALTER TABLE b REPLICA IDENTITY FULL; INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)")
 		d.start()

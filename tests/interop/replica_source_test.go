@@ -84,7 +84,9 @@ func TestDirectSparesTheSource(t *testing.T) {
 		d.server.Start(d.t)
 		d.tarn("ALTER PIPELINE $ TABLE t RESUME")
 		d.tarn("ALTER PIPELINE $ TABLE bag RESUME")
-		d.tarn("ALTER PIPELINE $ TABLE lossy RESYNC")
+		d.tarn("ALTER PIPELINE $ TABLE lossy PAUSE")
+		d.tarn("DROP TABLE $.lossy")
+		d.tarn("ALTER PIPELINE $ TABLE lossy RESUME")
 		d.same(allRows, "SELECT * FROM $.lossy", "SELECT * FROM $.bag")
 	})
 	d.run("rights", func(d *direct) {
@@ -200,6 +202,15 @@ func TestDirectGaps(t *testing.T) {
 		d.source("INSERT INTO u VALUES (2)")
 		d.same(allRows, "SELECT * FROM $.bag")
 		d.expect("SELECT * FROM $.u", "2")
+	})
+	d.run("led_elsewhere", func(d *direct) {
+		d.source(hundredRows)
+		d.start()
+		d.start("table = 'moved_{table}'")
+		d.source(someChanges)
+		d.sync()
+		d.start()
+		d.same(allRows)
 	})
 	d.run("too_many_deletes", func(d *direct) {
 		d.source(hundredRows)
