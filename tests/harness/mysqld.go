@@ -20,13 +20,15 @@ type MySQLServer struct {
 }
 
 // StartMySQL starts an empty server.
-func StartMySQL(t T) *MySQLServer {
+// The settings are further options of mysqld.
+func StartMySQL(t T, settings ...string) *MySQLServer {
 	t.Helper()
 	s, dir := &MySQLServer{port: freePorts(t, 1)[0]}, t.TempDir()
 	mysqld := tool(t, "mysqld/bin/mysqld")
 	options := []string{"--no-defaults", "--user=root", "--datadir=" + filepath.Join(dir, "data"), "--mysqlx=0", "--skip-log-bin",
 		"--performance-schema=0", "--innodb-doublewrite=0", "--innodb-redo-log-capacity=8M"}
 	Output(t, Command(mysqld, append(options, "--initialize-insecure")...))
+	options = append(options, settings...)
 	server := Start(t, "mysqld", Command(mysqld, append(options, "--bind-address=127.0.0.1", "--port="+strconv.Itoa(s.port), "--socket="+filepath.Join(dir, "s"),
 		"--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_bin", "--default-time-zone=+00:00")...))
 	var err error
