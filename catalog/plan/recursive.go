@@ -45,7 +45,7 @@ func (l *lowerer) recursive(n *gms.RecursiveCte) tree.Node {
 	l.recursions = append(l.recursions, &recursion{name: n.Name(), node: node})
 	node.Step = l.conform(l.relation(n.Right()), node.Outputs)
 	l.recursions = l.recursions[:len(l.recursions)-1]
-	var rows tree.Node = &tree.Filter{Input: node, Condition: l.withinDepth(node.Outputs[visible], funcs.Constant(true))}
+	var rows tree.Node = &tree.Filter{Input: node, Condition: l.Condition(l.withinDepth(node.Outputs[visible], funcs.Constant(1)))}
 	if union := n.Union(); union.Limit != nil {
 		count, _ := funcs.ValueOf[int64](l.constant(union.Limit))
 		rows = &tree.Limit{Input: rows, Count: count}

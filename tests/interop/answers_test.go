@@ -3,7 +3,9 @@
 package interop
 
 import (
+	"cmp"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -29,12 +31,17 @@ var listedErrors = []struct {
 	manual         string
 }{
 	{true, "Illegal mix of collations", "", "mix of collations"},
-	{true, "BIGINT UNSIGNED value is out of range", `utiny|\.uint|\.yr`, "Negative result from an `UNSIGNED` column narrower than `BIGINT`"},
 	{true, "(?i)incorrect .* value|Out of range value for column|Division by 0|Datetime function", "^WITH RECURSIVE", "A warning inside a recursive"},
 	{true, "BIGINT value is out of range .*`big` DIV", "", "The lowest `BIGINT` under `DIV`"},
-	{false, "Overflow in multiplication", `\.uint \* a\.uint`, "a product beyond `BIGINT`"},
-	{true, "Error 1525", "", "Comparing a date with computed text that is no date"},
+	{false, "of JSON that the query built", "", "JSON that the query built from"},
 	{false, "needs more than 38 digits|DECIMAL\\(38", "", "A decimal result that needs more than 38 digits"},
+}
+
+// listedAccidents are MySQL's own faults, each with the smallest queries that show it and the words of docs/sql.md that say so.
+var listedAccidents = []struct{ query, manual string }{
+	{`GROUP_CONCAT\(DISTINCT .*\.part\b`, "may be cut or garbled"},
+	{`JSON_VALID\([A-Z_]+\(-?[0-9]`, "`JSON_VALID` of a piece of a constant number"},
+	{`(LEFT|RIGHT) JOIN .* WHERE .*MAKE_SET\(`, "`MAKE_SET` in the `WHERE` of an outer join"},
 }
 
 // serverPair is a session on each server.
@@ -79,7 +86,29 @@ func (p serverPair) compare(query *randomsql.Node) (outcome, difference string) 
 	return different, difference
 }
 
+// evaluationOrder is in docs/sql.md.
+const evaluationOrder = "by the order of evaluation"
+
+// accidentIn returns the words of docs/sql.md that cover the difference in a smallest query, if any do.
+func (p serverPair) accidentIn(query *randomsql.Node) (manual string, listed bool) {
+	for _, accident := range listedAccidents {
+		if regexp.MustCompile(accident.query).MatchString(query.Tarn()) {
+			return accident.manual, true
+		}
+	}
+	// One server alone may reach a part that fails on both. But tarn must not fail in a branch that is not taken.
+	want, got := askServer(p.mysql, query.MySQL()).err, askServer(p.tarn, query.Tarn()).err
+	if (want == nil) == (got == nil) || got != nil && branches.MatchString(query.Tarn()) {
+		return "", false
+	}
+	failure := cmp.Or(want, got)
+	return evaluationOrder, slices.ContainsFunc(query.Parts(), func(part *randomsql.Node) bool {
+		return errors.Is(askServer(p.mysql, part.MySQL()).err, failure) && errors.Is(askServer(p.tarn, part.Tarn()).err, failure)
+	})
+}
+
 var (
+	branches    = regexp.MustCompile(`\b(IF|IFNULL|COALESCE)\(|CASE `)
 	endsOrdered = regexp.MustCompile(`ORDER BY [^()]*$|a\.id$`)
 	// eitherWhole finds what MySQL makes an integer or a decimal of no scale, by its estimate of the digits.
 	eitherWhole = regexp.MustCompile(`FLOOR|CEIL|\(- `)
@@ -91,8 +120,8 @@ func (a queryAnswer) mergeWholeTypes() {
 	}
 }
 
-func askServer(db *sql.DB, query string) (a queryAnswer) {
-	rows, err := db.Query(query)
+func askServer(db *sql.DB, query string, args ...any) (a queryAnswer) {
+	rows, err := db.Query(query, args...)
 	if err != nil {
 		return queryAnswer{err: err}
 	}
@@ -116,6 +145,8 @@ func askServer(db *sql.DB, query string) (a queryAnswer) {
 				row[i] = "<NULL>"
 			case strings.HasPrefix(a.types[i], "DECIMAL") && strings.Contains(cell.String, "."): // the type has the scale
 				row[i] = strings.TrimSuffix(strings.TrimRight(cell.String, "0"), ".")
+			case strings.HasPrefix(a.types[i], "TIME(") && strings.Trim(cell.String, "-0:.") == "": // MySQL has a negative zero
+				row[i] = strings.TrimPrefix(cell.String, "-")
 			default:
 				row[i] = cell.String
 			}

@@ -9,19 +9,26 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"tarn/tests/harness"
 	"tarn/tests/interop/randomsql"
 )
 
 var (
-	querySeed  = flag.Uint64("query-seed", 1, "seed of the random queries")
-	queryCount = flag.Int("queries", 0, "how many random queries to compare with MySQL, if not the usual number")
+	querySeed    = flag.Int("query-seed", 1, "first seed of the random queries; each gives a thousand")
+	queryCount   = flag.Int("queries", 0, "how many random queries to compare with MySQL, if not the usual number")
+	queryWorkers = flag.Int("query-workers", runtime.NumCPU(), "how many seeds to compare at once")
 )
+
+// queriesPerSeed is small so that a difference found late in a long run is quick to get again.
+const queriesPerSeed = 1000
 
 // TestAnswersAgreeWithMySQL runs random queries on tarn and on MySQL.
 func TestAnswersAgreeWithMySQL(t *testing.T) {
@@ -32,18 +39,26 @@ func TestAnswersAgreeWithMySQL(t *testing.T) {
 		_, err := openSession(t, dsn, "", "+00:00").Exec("CREATE DATABASE shop")
 		require.NoError(t, err)
 		db := openSession(t, dsn, "shop", "+00:00")
-		for statement := range strings.Lines(readCheckout(t, "tests/sql/testdata/mysql/typed.sql")) {
+		for _, statement := range typedStatements(t) {
 			_, err := db.Exec(statement)
 			require.NoError(t, err, statement)
 		}
 	}
 	_, err := mysql.DB.Exec("ANALYZE TABLE shop.typed") // or its plans would change once it had gathered statistics by itself
 	require.NoError(t, err)
-	compareRandomQueries(t, mysql.DSN, tarn.DSN)
+	t.Run("collation", func(t *testing.T) { compareCollation(t, mysql.DSN, tarn.DSN) })
+	t.Run("random", func(t *testing.T) { compareRandomQueries(t, mysql.DSN, tarn.DSN) })
+}
+
+// typedStatements create the table and fill it by two statements. A file for each row would slow every query.
+func typedStatements(t *testing.T) []string {
+	const insert = "INSERT INTO typed VALUES "
+	parts := strings.Split(strings.ReplaceAll(readCheckout(t, "tests/sql/testdata/mysql/typed.sql"), ";\n", ""), insert)
+	half := 1 + len(parts)/2
+	return []string{parts[0], insert + strings.Join(parts[1:half], ","), insert + strings.Join(parts[half:], ",")}
 }
 
 func compareRandomQueries(t *testing.T, mysqlDSN, tarnDSN func(string) string) {
-	const mostReported = 40
 	count, manual := 3000, readCheckout(t, "docs/sql.md")
 	if *queryCount > 0 {
 		count = *queryCount
@@ -53,42 +68,74 @@ func compareRandomQueries(t *testing.T, mysqlDSN, tarnDSN func(string) string) {
 	for _, listed := range listedErrors {
 		require.Contains(t, manual, listed.manual)
 	}
+	for _, listed := range listedAccidents {
+		require.Contains(t, manual, listed.manual)
+	}
+	require.Contains(t, manual, evaluationOrder)
 	var sessions []serverPair
 	for _, zone := range []string{"+00:00", "+00:00", "+05:30", "America/New_York"} {
 		sessions = append(sessions, serverPair{zone, openSession(t, mysqlDSN, "shop", zone), openSession(t, tarnDSN, "shop", zone)})
 	}
 
-	generator, outcomes, reported := randomsql.New(*querySeed), map[string]int{}, map[string]bool{}
-	unseen := wordsToCover(t, manual)
-	var check func(serverPair, *randomsql.Node)
-	check = func(servers serverPair, query *randomsql.Node) {
-		outcome, first := servers.compare(query)
-		outcomes[outcome]++
-		switch outcome {
-		case sameRows:
-			for _, word := range queryWord.FindAllString(query.Tarn(), -1) {
-				delete(unseen, word)
+	run := &randomRun{t: t, outcomes: map[string]int{}, reported: map[string]bool{}, unseen: wordsToCover(t, manual)}
+	var workers errgroup.Group
+	workers.SetLimit(*queryWorkers)
+	seed := *querySeed
+	for left := count; left > 0; left, seed = left-queriesPerSeed, seed+1 {
+		seed, generator, queries := seed, randomsql.New(uint64(seed)), min(left, queriesPerSeed)
+		workers.Go(func() error {
+			for i := range queries {
+				run.check(seed, sessions[i%len(sessions)], generator.Query())
 			}
-		case different:
-			query = query.Shrink(func(part *randomsql.Node) bool {
-				outcome, _ := servers.compare(part)
-				return outcome == different
-			})
-			if _, difference := servers.compare(query); !reported[query.Tarn()] {
-				reported[query.Tarn()] = true
-				t.Errorf("%s: %s\n%s", servers.zone, query.Tarn(), cmp.Or(difference, first))
+			if seed%10 == 0 {
+				t.Logf("seed %d is done", seed)
 			}
-		default: // one item's error must not hide the others' values
-			for _, item := range query.Items() {
-				check(servers, item)
-			}
+			return nil
+		})
+	}
+	require.NoError(t, workers.Wait())
+	t.Logf("%d queries from seeds %d to %d, and the items of those that failed: %v", count, *querySeed, seed-1, run.outcomes)
+	require.Empty(t, run.unseen, "in no query that both servers answered")
+}
+
+// randomRun tallies the outcomes of queries, and reports each difference once.
+type randomRun struct {
+	t                *testing.T
+	mu               sync.Mutex
+	outcomes         map[string]int
+	reported, unseen map[string]bool
+}
+
+func (r *randomRun) check(seed int, servers serverPair, query *randomsql.Node) {
+	outcome, difference := servers.compare(query)
+	switch outcome {
+	case sameRows:
+	case different:
+		query = query.Shrink(func(part *randomsql.Node) bool {
+			outcome, own := servers.compare(part)
+			difference = cmp.Or(own, difference)
+			return outcome == different
+		})
+		if accident, listed := servers.accidentIn(query); listed {
+			outcome = accident
+		}
+	default: // one item's error must not hide the others' values
+		for _, item := range query.Items() {
+			r.check(seed, servers, item)
 		}
 	}
-	for i := 0; i < count && len(reported) < mostReported; i++ {
-		check(sessions[i%len(sessions)], generator.Query())
+	text := query.Tarn()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outcomes[outcome]++
+	if outcome == sameRows {
+		for _, word := range queryWord.FindAllString(text, -1) {
+			delete(r.unseen, word)
+		}
+	} else if outcome == different && !r.reported[text] {
+		r.reported[text] = true
+		r.t.Errorf("seed %d, %s: %s\n%s", seed, servers.zone, text, difference)
 	}
-	t.Logf("%d queries from seed %d, and the items of those that failed: %v", count, *querySeed, outcomes)
-	require.Empty(t, unseen, "in no query that both servers answered")
 }
 
 var queryWord = regexp.MustCompile(`[A-Z][A-Z0-9_]+`)
@@ -114,6 +161,7 @@ func wordsToCover(t *testing.T, manual string) map[string]bool {
 func openSession(t *testing.T, dsn func(string) string, database, zone string) *sql.DB {
 	db, err := sql.Open("mysql", dsn(database+"?collation_connection=utf8mb4_0900_bin&time_zone="+url.QueryEscape("'"+zone+"'")))
 	require.NoError(t, err)
+	db.SetMaxIdleConns(*queryWorkers)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	return db
 }

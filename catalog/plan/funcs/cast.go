@@ -114,7 +114,7 @@ func Common(args ...tree.Expr) tree.Type {
 	}
 	same := all(func(kind tree.Kind) bool { return kind == first.Kind })
 	switch {
-	case highest == tree.Int:
+	case highest == tree.Bool || highest == tree.Int:
 		return commonInteger(args, whole)
 	case unsigned:
 		return tree.UnsignedInt()

@@ -156,6 +156,9 @@ func ParseTime(text string) (Moment, bool) {
 	}
 	m := Moment{HasTime: true}
 	f.micros, m.Fraction, m.Rest = cutFraction(rest)
+	if power := strings.TrimLeft(m.Rest, spaces); len(NumberPrefix("1"+power)) > 1 && power[0]|0x20 == 'e' { // a number such as 1e3 is no time
+		return m, false
+	}
 	f.hour = min(f.hour, 1000)
 	m.Clamped = f.clock() > MaxTime
 	if m.Micros = min(f.clock(), MaxTime); negative {

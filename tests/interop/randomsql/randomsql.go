@@ -32,13 +32,13 @@ type rules struct{ leaves, branches []string }
 
 // Generator makes the same queries for the same seed.
 type Generator struct {
-	random *rand.Rand
-	kinds  map[string]*rules
+	seeds, random *rand.Rand
+	kinds         map[string]*rules
 }
 
 // New returns a generator.
 func New(seed uint64) *Generator {
-	g := &Generator{random: rand.New(rand.NewPCG(seed, 0)), kinds: map[string]*rules{}}
+	g := &Generator{seeds: rand.New(rand.NewPCG(seed, 0)), kinds: map[string]*rules{}}
 	var kind *rules
 	for line := range strings.SplitSeq(expressions+queries, "\n") {
 		switch leaves, isLeaves := strings.CutPrefix(line, "= "); {
@@ -61,8 +61,11 @@ type Node struct {
 	parts      []*Node
 }
 
-// Query returns the next query.
-func (g *Generator) Query() *Node { return g.expand("query", "a", 1+g.random.IntN(3)) }
+// Query returns the next query. Each has its own seed, so a changed rule alters only the queries that meet it.
+func (g *Generator) Query() *Node {
+	g.random = rand.New(rand.NewPCG(g.seeds.Uint64(), 0))
+	return g.expand("query", "a", 1+g.random.IntN(3))
+}
 
 func (g *Generator) expand(kind, aliases string, depth int) *Node {
 	rules := g.kinds[kind]
@@ -130,13 +133,28 @@ func (n *Node) Shrink(fails func(*Node) bool) *Node {
 
 func (n *Node) smaller() []*Node {
 	var candidates []*Node
-	for _, part := range n.descendants() {
-		if slices.Contains([]string{"int", "dec", "dbl", "loose", "text", "cond", "date", "stamp", "time", "json", "bytes", "item"}, part.kind) {
-			candidates = append(candidates, alone(part))
-		}
+	for _, value := range n.values() {
+		candidates = append(candidates, alone(value))
 	}
-	slices.Reverse(candidates) // the innermost first
 	return append(candidates, n.pruned()...)
+}
+
+// values returns the expressions in n, the innermost first.
+func (n *Node) values() []*Node {
+	values := slices.DeleteFunc(n.descendants(), func(part *Node) bool {
+		return !slices.Contains([]string{"int", "dec", "dbl", "loose", "text", "cond", "date", "stamp", "time", "json", "bytes", "item"}, part.kind)
+	})
+	slices.Reverse(values)
+	return values
+}
+
+// Parts returns a query for each expression in n, over every combination of rows.
+func (n *Node) Parts() []*Node {
+	var queries []*Node
+	for _, value := range n.values() {
+		queries = append(queries, &Node{rule: "SELECT <item> FROM typed a, typed b, typed c", parts: []*Node{value}})
+	}
+	return queries
 }
 
 func (n *Node) descendants() []*Node {
