@@ -133,6 +133,30 @@ func TestHostileMessages(t *testing.T) {
 	}
 }
 
+// A record's fields take a quicker way than other values do, given enough bytes after them.
+func TestFieldsReadAsOtherValuesDo(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, of := range []string{`"long"`, `"int"`, `"string"`, `["null","long"]`, `["string","null"]`, `["int"]`} {
+		record := func(name, of string) string {
+			return fmt.Sprintf(`{"type":"record","name":%q,"fields":[{"name":"v","type":%s},{"name":"end","type":{"type":"fixed","name":"%[1]sEnd","size":10}}]}`, name, of)
+		}
+		outer, err := Parse(record("R", of))
+		require.NoError(t, err)
+		nested, err := Parse(`{"type":"record","name":"Top","fields":[{"name":"r","type":` + record("R", of) + `}]}`)
+		require.NoError(t, err)
+		for range 3000 {
+			data := [][]byte{nil, {0}, {2}}[random.IntN(3)]
+			data = binary.AppendVarint(data, int64(random.Uint64())>>random.IntN(64))
+			data = append(data, "ab\xffcdefghijklmnopqr"[random.IntN(6):][:10+random.IntN(3)]...)
+			want, wantErr := readJSON(nested, data)
+			got, err := readJSON(outer, data)
+			if require.Equal(t, wantErr, err, "%s %x", of, data); err == nil {
+				require.Equal(t, want, `[{"v":`+strings.Replace(got[1:len(got)-1], `,"`, `,"end":"`, 1)+`}]`)
+			}
+		}
+	}
+}
+
 func TestReferencesAndNamespaces(t *testing.T) {
 	s, err := Parse(`{"type":"record","name":"Order","namespace":"shop","fields":[{"name":"a","type":"Money"},{"name":"b","type":{"type":"geo.Zone"}}]}`,
 		`{"type":"fixed","name":"shop.Money","size":1,"logicalType":"decimal","precision":2,"scale":1}`, `{"type":"enum","name":"Zone","namespace":"geo","symbols":["n"]}`)

@@ -33,7 +33,7 @@ func (s *Schema) Read(data []byte, selection *connect.Selection, into *connect.B
 	into.Text = into.Text[:0]
 	switch root := s.root; {
 	case root.value().kind != recordKind:
-		r.record([]field{{node: root}}, selection)
+		r.record([]field{fieldOf(root)}, selection)
 	case root.kind == unionKind && r.branch(root).kind == nullKind:
 		r.fail(errors.New("it is a null in place of a record"))
 	default:
@@ -55,35 +55,11 @@ func (r *reader) fail(err error) {
 	r.pos = len(r.data)
 }
 
-// long reads a zigzag varint.
-func (r *reader) long() int64 {
-	if r.pos < len(r.data) && r.data[r.pos] < 0x80 {
-		r.pos++
-		return unzigzag(uint64(r.data[r.pos-1]))
-	}
-	return r.wideLong()
-}
-
 func unzigzag(word uint64) int64 { return int64(word>>1) ^ -int64(word&1) }
 
-func (r *reader) wideLong() int64 {
-	rest := r.data[r.pos:]
-	if len(rest) >= 9 {
-		// Eight groups of seven bits close up in three steps, with no branch on the length.
-		word := binary.LittleEndian.Uint64(rest)
-		if stops := ^word & 0x8080808080808080; stops != 0 || rest[8] < 0x80 {
-			word &= (stops ^ (stops - 1)) & 0x7F7F7F7F7F7F7F7F
-			word = word&0x007F007F007F007F | word&0x7F007F007F007F00>>1
-			word = word&0x00003FFF00003FFF | word&0x3FFF00003FFF0000>>2
-			word = word&0x000000000FFFFFFF | word&0x0FFFFFFF00000000>>4
-			if stops == 0 {
-				word |= uint64(rest[8]) << 56
-			}
-			r.pos += bits.TrailingZeros64(stops)>>3 + 1
-			return unzigzag(word)
-		}
-	}
-	word, size := binary.Uvarint(rest)
+// long reads a zigzag varint.
+func (r *reader) long() int64 {
+	word, size := binary.Uvarint(r.data[r.pos:])
 	switch {
 	case size == 0:
 		r.fail(errShort)
@@ -113,29 +89,87 @@ func (r *reader) branch(union *node) *node {
 	return union
 }
 
-// record reads each field into its member.
+// record reads each field into its member. The commonest values are read in place, where there
+// is room to look ahead, and all others by value.
 func (r *reader) record(fields []field, selection *connect.Selection) {
+	const lookAhead = 10
 	members, slots := r.out.Members[selection.At:][:len(fields)], selection.Slots[:len(fields)]
+	data, pos := r.data, r.pos
 	for i := range fields {
-		n, m := fields[i].node, &members[i]
-		if m.Slot = slots[i]; n.kind == unionKind && !n.tagged {
-			n = r.branch(n)
+		f, m, slot := &fields[i], &members[i], slots[i]
+		m.Slot = slot
+		if rest := data[pos:]; len(rest) >= lookAhead {
+			if f.optional && rest[0] == f.presentMark^2 {
+				m.Set(jsonscan.Null, nil)
+				pos++
+				continue
+			}
+			mark := 0
+			if f.optional {
+				mark = 1
+			}
+			word := binary.LittleEndian.Uint64(rest[mark:])
+			switch {
+			case f.optional && rest[0] != f.presentMark:
+			case f.kind == longKind || f.kind == intKind:
+				stops := ^word & 0x8080808080808080
+				size := bits.TrailingZeros64(stops)>>3 + 1
+				if size > 8 && rest[mark+8] >= 0x80 {
+					break
+				}
+				if slot != jsonscan.Skip {
+					value := varint(word, stops, rest[mark+8])
+					if f.kind == intKind && value != int64(int32(value)) {
+						break
+					}
+					m.SetWord(jsonscan.Whole, value)
+				}
+				pos += mark + size
+				continue
+			case f.kind == stringKind && word&0x81 == 0:
+				end := mark + 1 + int(byte(word)>>1)
+				if end > len(rest) || (slot != jsonscan.Skip && !jsonscan.ValidUTF8(rest[mark+1:end])) {
+					break
+				}
+				m.Set(jsonscan.Raw, rest[mark+1:end])
+				pos += end
+				continue
+			}
 		}
-		switch {
-		case n.kind == longKind:
-			m.SetWord(jsonscan.Whole, r.long())
-		case n.kind == stringKind && m.Slot == jsonscan.Skip:
-			r.take(r.long())
-		case n.kind < arrayKind:
-			r.scalar(n, m)
-		case n.kind == recordKind && selection.Within(i) != nil:
-			m.Set(jsonscan.Object, nil)
-			r.record(n.fields, selection.Inner[i])
-		default:
-			start := len(r.out.Text)
-			r.json(n, 1)
-			m.SetJSON(r.out.Text[start:])
-		}
+		r.pos = pos
+		r.value(f.node, m, selection.Within(i))
+		pos = r.pos
+	}
+	r.pos = pos
+}
+
+// varint closes up the groups of seven bits in a word, as far as the first of its stops, or else with a ninth.
+func varint(word, stops uint64, ninth byte) int64 {
+	word &= (stops ^ (stops - 1)) & 0x7F7F7F7F7F7F7F7F
+	word = word&0x007F007F007F007F | word&0x7F007F007F007F00>>1
+	word = word&0x00003FFF00003FFF | word&0x3FFF00003FFF0000>>2
+	word = word&0x000000000FFFFFFF | word&0x0FFFFFFF00000000>>4
+	if stops == 0 {
+		word |= uint64(ninth) << 56
+	}
+	return unzigzag(word)
+}
+
+// value reads any field. A record is read by inner, if that is set.
+func (r *reader) value(n *node, m *jsonscan.Member, inner *connect.Selection) {
+	if n.kind == unionKind && !n.tagged {
+		n = r.branch(n)
+	}
+	switch {
+	case n.kind < arrayKind:
+		r.scalar(n, m)
+	case n.kind == recordKind && inner != nil:
+		m.Set(jsonscan.Object, nil)
+		r.record(n.fields, inner)
+	default:
+		start := len(r.out.Text)
+		r.json(n, 1)
+		m.SetJSON(r.out.Text[start:])
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tarn/ingest/format/connect"
@@ -63,6 +64,18 @@ type field struct {
 	label   []byte
 	node    *node
 	initial json.RawMessage
+	// optional marks a union of null and one type, which presentMark then precedes. kind is that type's, or else node's.
+	optional    bool
+	presentMark byte
+	kind        kind
+}
+
+func fieldOf(n *node) field {
+	f := field{node: n, kind: n.kind}
+	if value := n.value(); value != n && len(n.branches) == 2 {
+		f.optional, f.presentMark, f.kind = true, 2*byte(slices.Index(n.branches, value)), value.kind
+	}
+	return f
 }
 
 // annotations say what a type means, in Avro's terms and in those of Connect's converters.
@@ -236,8 +249,10 @@ func (p *parser) fields(record *node, list jsonscan.Token, depth int) error {
 		if err != nil {
 			return err
 		}
-		name := textOf(members["name"])
-		record.fields = append(record.fields, field{name: name, label: labelOf(name), node: n, initial: members["default"].AppendJSON(nil)})
+		f := fieldOf(n)
+		f.name, f.initial = textOf(members["name"]), members["default"].AppendJSON(nil)
+		f.label = labelOf(f.name)
+		record.fields = append(record.fields, f)
 	}
 	return nil
 }

@@ -47,8 +47,8 @@ func TestUnwrappedAvro(t *testing.T) {
 
 func TestPlainEvents(t *testing.T) {
 	appended := mirrorWith(t, nil, Options{Envelope: NoEnvelope})
-	requireLog(t, appended.feed(`user | {"op":"d","doc":{"a":1}}`, `{"id":1} | {"op":`+unchanged+`,"doc":"text"}`, `user | null`, `null | [1]`),
-		`put d {"a":1}`, "put "+placeholder+` "text"`, "reject: invalid JSON")
+	requireLog(t, appended.feed(`user | {"op":"d","doc":{"a":1}}`, `{"id":1} | {"op":`+unchanged+`,"doc":"text"}`, `user | null`, `null | [1]`, `null | {"op":"a","OP":"b"}`),
+		`put d {"a":1}`, "put "+placeholder+` "text"`, "reject: invalid JSON", "reject: column OP appears twice")
 	require.Equal(t, "op string, doc json", appended.columns())
 
 	keyed := mirrorWith(t, nil, Options{Envelope: NoEnvelope, Key: []string{"user"}})

@@ -173,7 +173,7 @@ func (r *draft) addMembers(object row) error {
 // column finds or adds a column. seen holds the names that came before it in the same row.
 func (r *draft) column(name string, seen map[string]string) (int, error) {
 	folded := fold(name)
-	if earlier, ok := seen[folded]; ok && earlier == name {
+	if earlier, ok := seen[folded]; ok && (earlier == name || r.table.envelope == NoEnvelope) {
 		return 0, fmt.Errorf("column %s appears twice", name)
 	} else if ok {
 		return 0, stopf("the source's columns %s and %s differ only by letter case; rename one, or leave it out with the connector's column.exclude.list", earlier, name)

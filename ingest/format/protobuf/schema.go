@@ -117,9 +117,6 @@ type field struct {
 	oneof int
 }
 
-// maxSmallNumber bounds the field numbers that are looked up in a table.
-const maxSmallNumber = 1 << 10
-
 func compile(descriptor protoreflect.MessageDescriptor, known map[protoreflect.FullName]*Message) *Message {
 	if m := known[descriptor.FullName()]; m != nil {
 		return m
@@ -133,7 +130,7 @@ func compile(descriptor protoreflect.MessageDescriptor, known map[protoreflect.F
 	for at := range m.fields {
 		d := list.Get(at)
 		m.fields[at] = compileField(d, known)
-		if number := int(d.Number()); number < maxSmallNumber {
+		if number := int(d.Number()); number < 32+4*len(m.fields) {
 			m.places = append(m.places, make([]int32, max(number+1-len(m.places), 0))...)
 			m.places[number] = int32(at + 1)
 		}

@@ -106,7 +106,7 @@ func (c *Client) entry(id ID) (e *entry, trouble error) {
 	if err := c.ctx.Err(); err != nil {
 		return nil, outage(err)
 	}
-	if c.cachedBytes += bytesPerEntry; c.cachedBytes > maxCachedBytes {
+	if c.cachedBytes+bytesPerEntry*len(c.entries) > maxCachedBytes {
 		c.entries, c.cachedBytes = map[ID]*entry{}, 0
 	}
 	e = &entry{done: make(chan struct{})}
