@@ -27,10 +27,10 @@ func registerLiveFilter(connection mapping.Connection) error {
 		mapping.DestroyLogicalType(&logical)
 	}
 	mapping.ScalarFunctionSetFunction(function, C.tarnLive)
-	return addScalar(connection, function, liveFunction, batch.Of(batch.Bool))
+	return addScalar(connection, function, liveFunction, batch.Of(batch.Int16))
 }
 
-// liveTest returns an expression that is true for the rows of the files that are not deleted.
+// liveTest returns an expression that is 1 for the rows of the files that are not deleted.
 func (q *Query) liveTest(files []file) string {
 	pinner, bitmaps := new(runtime.Pinner), make([]*uint64, len(files))
 	q.onClose(pinner.Unpin)

@@ -9,58 +9,106 @@ import (
 	"tarn/storage/delta"
 )
 
-// parquetSource returns a parenthesised SELECT of the files' live rows. A file of an older
-// schema gives NULL for a column that it lacks and a widened value for one that it holds narrower.
-func (q *Query) parquetSource(schema *batch.Schema, scan Scan, files []file) (string, error) {
-	clashes, err := q.db.reserved.within(schema, files)
-	if err != nil {
-		return "", err
-	}
-	paths, firstAddresses := make([]string, len(files)), make([]string, len(files))
-	for i, file := range files {
-		paths[i], firstAddresses[i] = quotePath(file.path), fmt.Sprint(firstAddress(file.at))
-	}
-	list, matching := scan.byName(schema)
-	if clashes {
-		list, matching = scan.byID(schema)
-	}
-	if scan.Address != "" {
-		list = append(list, fmt.Sprintf("([%s]::BIGINT[])[file_index::BIGINT + 1] + file_row_number AS %s", strings.Join(firstAddresses, ", "), innerAddress))
-	}
-	where := ""
-	if slices.ContainsFunc(files, func(f file) bool { return f.DeletedRows() > 0 }) {
-		where = " WHERE "+q.liveTest(files)
-	}
-	if len(list) == 0 {
-		list = append(list, "1")
-	}
-	return fmt.Sprintf("(SELECT %s FROM read_parquet([%s], %s, hive_partitioning = %s, can_have_nan = true) files%s)",
-		strings.Join(list, ", "), strings.Join(paths, ", "), matching, lateZero, where), nil
+// fileSet is the files of one scan. DuckDB takes longer to parse and bind a statement
+// than to run many, so their SQL leaves out whatever they do not need.
+type fileSet struct {
+	scan   Scan
+	schema *batch.Schema
+	files  []file
+	// clashes says that a file may hold a column with a reserved name.
+	clashes bool
+	// live, unless empty, is 1 for the rows that are not deleted and 0 for the others.
+	live string
 }
 
-// byName is the only way of matching columns under which DuckDB's planner sees their statistics.
-// It is safe because no two columns of a table ever have one name in its files.
-func (s Scan) byName(schema *batch.Schema) (list []string, matching string) {
-	for _, at := range s.Columns {
-		name := quoteName(delta.PhysicalName(schema.Fields[at]))
-		_, typeName := naturalType(schema.Fields[at].Type)
-		// A name means the files' column, and the alias before it only if no file has one.
-		list = append(list, fmt.Sprintf("NULL AS %s, CAST(%[1]s AS %s) AS %s", name, typeName, s.innerName(at)))
+func (q *Query) newFileSet(schema *batch.Schema, scan Scan, files []file) (set fileSet, err error) {
+	set = fileSet{scan: scan, schema: schema, files: files}
+	if slices.ContainsFunc(files, func(f file) bool { return f.DeletedRows() > 0 }) {
+		set.live = q.liveTest(files)
 	}
-	return list, "union_by_name = true"
+	set.clashes, err = q.db.reserved.within(schema, files)
+	return set, err
+}
+
+// allHold reports whether DuckDB is known to find a column in every file, with its natural type.
+func (s fileSet) allHold(field batch.Field) bool {
+	return slices.Contains([]batch.Kind{batch.Int32, batch.Int64, batch.Decimal, batch.Float64, batch.Date, batch.String}, field.Type.Kind) &&
+		!slices.ContainsFunc(s.files, func(f file) bool {
+			column, known := f.Stats.Columns[field.ID]
+			return !known || column.Bounds.Type != field.Type || column.Nulls == f.Stats.Rows
+		})
+}
+
+// source returns a FROM clause that has the live rows, under the scan's inner names. A file of an
+// older schema gives NULL for a column that it lacks and a widened value for one that it holds narrower.
+func (s fileSet) source() string {
+	list, matching := s.byName(), matchByName
+	if s.clashes {
+		list, matching = s.byID()
+	}
+	if s.scan.Address != "" {
+		firstAddresses := make([]string, len(s.files))
+		for i, file := range s.files {
+			firstAddresses[i] = fmt.Sprint(firstAddress(file.at))
+		}
+		list = append(list, fmt.Sprintf("([%s]::BIGINT[])[file_index::BIGINT + 1] + file_row_number AS %s", strings.Join(firstAddresses, ", "), innerAddress))
+	}
+	return s.selection(list, matching)
+}
+
+func (s fileSet) selection(list []string, matching string) string {
+	if s.live != "" {
+		list = append(list, s.live+" AS "+liveFunction)
+	}
+	if len(list) == 0 {
+		list = []string{"1"}
+	}
+	paths := make([]string, len(s.files))
+	for i, file := range s.files {
+		paths[i] = quotePath(file.path)
+	}
+	text := fmt.Sprintf("(SELECT %s FROM read_parquet([%s], %s, hive_partitioning := %s", strings.Join(list, ", "), strings.Join(paths, ", "), matching, lateZero)
+	if slices.ContainsFunc(s.scan.Columns, func(at int) bool { return s.schema.Fields[at].Type.Kind.IsFloat() }) {
+		text += ", can_have_nan := true"
+	}
+	if s.live == "" {
+		return text + ") files)"
+	}
+	// The planner takes a condition on a scan to keep one row in five, and so every join to be selective.
+	// It makes no such guess above a select list, where a cast that could fail keeps the condition.
+	return text + ") files) WHERE " + liveFunction + "::TINYINT::BOOLEAN"
+}
+
+// matchByName is the only way of matching columns under which DuckDB's planner sees their statistics.
+// It is safe because no two columns of a table ever have one name in its files.
+const matchByName = "union_by_name := true"
+
+func (s fileSet) byName() (list []string) {
+	for _, at := range s.scan.Columns {
+		field := s.schema.Fields[at]
+		value := quoteName(delta.PhysicalName(field))
+		if !s.allHold(field) {
+			_, typeName := naturalType(field.Type)
+			// A name means the files' column, and the alias before it only if no file has one.
+			value = fmt.Sprintf("NULL AS %s, CAST(%[1]s AS %s)", value, typeName)
+		}
+		list = append(list, value+" AS "+s.scan.innerName(at))
+	}
+	return list
 }
 
 // byID suits files that may hold a column of any name.
-func (s Scan) byID(schema *batch.Schema) (list []string, matching string) {
-	columns := s.Columns
+func (s fileSet) byID() (list []string, matching string) {
+	columns := s.scan.Columns
 	if len(columns) == 0 {
 		columns = []int{0} // DuckDB wants one, though it reads none
 	}
 	var entries []string
 	for _, at := range columns {
-		_, typeName := naturalType(schema.Fields[at].Type)
-		list = append(list, s.innerName(at))
-		entries = append(entries, fmt.Sprintf("%d: {name: '%s', type: '%s', default_value: NULL}", schema.Fields[at].ID, s.innerName(at), typeName))
+		field, name := s.schema.Fields[at], s.scan.innerName(at)
+		_, typeName := naturalType(field.Type)
+		list = append(list, name)
+		entries = append(entries, fmt.Sprintf("%d: {name: '%s', type: '%s', default_value: NULL}", field.ID, name, typeName))
 	}
-	return list, "schema = MAP {" + strings.Join(entries, ", ") + "}"
+	return list, "schema := MAP {" + strings.Join(entries, ", ") + "}"
 }

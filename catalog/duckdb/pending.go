@@ -1,16 +1,13 @@
 package duckdb
 
-// #include <unistd.h>
+// #include <stdbool.h>
+// bool tarnWork(void *);
 import "C"
 
 import (
 	bindings "github.com/duckdb/duckdb-go-bindings"
 	"github.com/duckdb/duckdb-go/v2/mapping"
 )
-
-// While other threads have all of a query's work, the calling one naps for an eighth of
-// the time that it has been idle, within these microseconds. Go's own sleep takes at least 1,000.
-const napMin, napMax = 20, 2000
 
 // runUntilRows works on a query until it has rows or has ended. DuckDB's own loop spins while it has no task.
 func runUntilRows(prepared mapping.PreparedStatement, result *mapping.Result) error {
@@ -20,21 +17,11 @@ func runUntilRows(prepared mapping.PreparedStatement, result *mapping.Result) er
 	if bindings.PendingPreparedStreaming(prepared, &pending) == mapping.StateError {
 		return newError(mapping.PendingError(pending))
 	}
-	for idle := 0; ; {
-		switch bindings.PendingExecuteTask(pending) {
-		case bindings.PendingStateResultNotReady:
-			idle = 0
-		case bindings.PendingStateNoTasksAvailable:
-			nap := min(max(idle/8, napMin), napMax)
-			idle += nap
-			C.usleep(C.useconds_t(nap))
-		case bindings.PendingStateError:
-			return newError(mapping.PendingError(pending))
-		default:
-			if mapping.ExecutePending(pending, result) == mapping.StateError {
-				return resultError(result)
-			}
-			return nil
-		}
+	if !C.tarnWork(pending.Ptr) {
+		return newError(mapping.PendingError(pending))
 	}
+	if mapping.ExecutePending(pending, result) == mapping.StateError {
+		return resultError(result)
+	}
+	return nil
 }

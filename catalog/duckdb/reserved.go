@@ -16,7 +16,7 @@ import (
 const footersMax = 50_000
 
 // reservedName matches what a source's SELECT means by a name if no column has it, such as file_index.
-var reservedName = regexp.MustCompile(`(?i)^(file(s|name|_index|_row_\w+)|r\d+c\d+|` + innerAddress + `)$`)
+var reservedName = regexp.MustCompile(`(?i)^(file(s|name|_index|_row_\w+)|r\d+c\d+|` + innerAddress + `|` + liveFunction + `)$`)
 
 // reservedNames knows which files hold a column that has a reserved name.
 type reservedNames struct {

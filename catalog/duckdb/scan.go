@@ -77,11 +77,11 @@ func (q *Query) Scan(snapshot *table.Snapshot, scan Scan) (string, error) {
 
 	var sources []string
 	if len(files) > 0 {
-		source, err := q.parquetSource(snapshot.Schema, scan, files)
+		set, err := q.newFileSet(snapshot.Schema, scan, files)
 		if err != nil {
 			return "", err
 		}
-		sources = append(sources, source)
+		sources = append(sources, set.source())
 	}
 	if len(tail.segments) > 0 || len(sources) == 0 {
 		sources = append(sources, q.rowSource(tail))

@@ -20,7 +20,7 @@ func TestAColumnOfAnyNameIsNullInOlderFiles(t *testing.T) {
 	lake := laketest.InMemory(t)
 	db := open(t, lake)
 	for i, name := range []string{"plain", "a b", `"`, "File_Index", "file_row_number", "file_row_group_number", "filename", "files",
-		"r0c0", "r0c1", "tarn_address", "read_parquet", "current_date", "user", "rowid", "É"} {
+		"r0c0", "r0c1", "tarn_address", "tarn_live", "read_parquet", "current_date", "user", "rowid", "É"} {
 		items := lake.Create(fmt.Sprint("t", i), laketest.Field("id", batch.Int32)).Upsert(row{1}, row{2}).Commit().Delete(1)
 		items.Evolve(laketest.Field("id", batch.Int64), laketest.Field(name, batch.Int64))
 		require.Equal(t, [][]string{{"2", "NULL"}}, read(t, db, items.Live(), "FROM %s"), name)
@@ -47,6 +47,21 @@ func TestThePlannerSeesTheFilesStatistics(t *testing.T) {
 	lake := laketest.InMemory(t)
 	items := lake.Create("items", laketest.Field("id", batch.Int64)).Upsert(row{1}, row{2}).Commit().Upsert(row{7}).Commit().Delete(1)
 	require.Regexp(t, `(?i)max\W+7`, read(t, open(t, lake), items.Live(), "SELECT stats(id)::VARCHAR FROM %s LIMIT 1")[0][0])
+}
+
+func TestThePlannerDoesNotTakeMostRowsForDeleted(t *testing.T) {
+	lake := laketest.InMemory(t)
+	items := lake.Create("items", laketest.Field("id", batch.Int64))
+	for id := range 100 {
+		items.Upsert(row{id})
+	}
+	query := open(t, lake).NewQuery(t.Context())
+	defer query.Close()
+	relation, err := query.Scan(items.Commit().Delete(1).Live(), duckdb.Scan{Columns: []int{0}})
+	require.NoError(t, err)
+	plan, err := query.Explain("FROM "+relation+" JOIN range(100) t(i) ON i = id", false)
+	require.NoError(t, err)
+	require.Contains(t, plan, "-> Filter  (rows=100)")
 }
 
 func TestAddressesFindTheirRows(t *testing.T) {
