@@ -178,3 +178,15 @@ func TestCloseCancelsCallsAndIsBounded(t *testing.T) {
 		close(stuck)
 	})
 }
+
+func TestARunShowsItsProgress(t *testing.T) {
+	simulate(t, func(t *testing.T, r *jobs.Runner) {
+		require.NoError(t, r.Run(t.Context(), jobs.Job{Run: func(ctx context.Context) (string, error) {
+			jobs.Report(ctx, "half")
+			require.Equal(t, "half", r.History()[0].Progress)
+			jobs.Report(ctx, "all")
+			return "", nil
+		}}))
+		require.Equal(t, "all", r.History()[0].Progress)
+	})
+}

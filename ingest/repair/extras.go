@@ -24,7 +24,7 @@ func (p *pass) deletable(ctx context.Context, unmatched rowdiff.Selection) (rowd
 	return unmatched.Narrow(ctx, p.watch.Snapshot, reading, func(rows *batch.Batch, live []uint32) ([]uint32, error) {
 		chosen := p.filtered.among(rows, live)
 		if p.Rules.Deletes == landing.SoftDeletes {
-			chosen = append(chosen, slices.DeleteFunc(without(live, chosen), func(row uint32) bool { return landing.IsDeleted(rows, int(row)) })...)
+			chosen = append(chosen, slices.DeleteFunc(rowdiff.Without(live, chosen), func(row uint32) bool { return landing.IsDeleted(rows, int(row)) })...)
 			slices.Sort(chosen)
 		}
 		return chosen, nil
@@ -86,7 +86,7 @@ func (p *pass) removeExtras(ctx context.Context, extra rowdiff.Selection) error 
 		p.progress.Written.Extra += int64(len(live))
 		if p.Rules.Deletes == landing.SoftDeletes {
 			filtered := p.filtered.among(rows, live)
-			marked := identities(rows, without(live, filtered))
+			marked := identities(rows, rowdiff.Without(live, filtered))
 			if err := p.apply(ctx, table.Change{Rows: landing.MarkDeleted(marked, firstRows(marked.Len()), time.Now()), Unless: p.watch}); err != nil {
 				return err
 			}

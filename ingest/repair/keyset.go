@@ -1,15 +1,20 @@
 package repair
 
 import (
+	"sync"
+
 	"tarn/storage/batch"
 	"tarn/storage/index"
 	"tarn/storage/table"
 )
 
-// keySet holds encoded keys under the memory budget. Any number of goroutines may read it while none adds.
-type keySet struct{ *index.Index }
+// keySet holds encoded keys under the memory budget. Only among may be called from several goroutines at once.
+type keySet struct {
+	*index.Index
+	mu sync.Mutex
+}
 
-func (r *run) newKeySet() *keySet { return &keySet{index.New(r.Budget, r.SpillDir)} }
+func (r *run) newKeySet() *keySet { return &keySet{Index: index.New(r.Budget, r.SpillDir)} }
 
 func (s *keySet) add(key []byte) error {
 	_, _, err := s.Put(key, 0)
@@ -41,6 +46,8 @@ func (s *keySet) addNew(rows *batch.Batch) (added []uint32, err error) {
 
 // among returns those of some rows whose keys are in the set.
 func (s *keySet) among(rows *batch.Batch, which []uint32) (found []uint32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	var key []byte
 	for _, row := range which {
 		if key = table.AppendIdentity(key[:0], rows, int(row)); s.has(key) {

@@ -9,6 +9,7 @@ import (
 
 	"tarn/ingest/jobs"
 	"tarn/ingest/landing"
+	"tarn/ingest/repair/rowdiff"
 	"tarn/ingest/sourcedb"
 )
 
@@ -37,10 +38,10 @@ func (p *pass) match(ctx context.Context, read *sourcedb.Rows, within int) error
 		return refusef("the source has several rows with %s, so the table's key is not unique there", describeRow(rows, int(matches.Repeated[0])))
 	}
 	missing := matches.Missing
-	different := append(matches.Different, without(without(shaped.unstorable, missing), matches.Different)...)
+	different := append(matches.Different, rowdiff.Without(rowdiff.Without(shaped.unstorable, missing), matches.Different)...)
 	if p.asked != nil { // a collation can bring rows that were not asked for, whose stored rows are not loaded
-		unasked := without(slices.Clone(missing), p.asked.among(rows, missing))
-		missing = without(missing, unasked)
+		unasked := rowdiff.Without(slices.Clone(missing), p.asked.among(rows, missing))
+		missing = rowdiff.Without(missing, unasked)
 		p.mu.Lock()
 		appendKeys(p.strays, rows, unasked)
 		p.mu.Unlock()

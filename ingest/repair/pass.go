@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +12,18 @@ import (
 
 	"tarn/ingest/jobs"
 	"tarn/ingest/repair/rowdiff"
+	"tarn/ingest/source"
 	"tarn/ingest/sourcedb"
 	"tarn/storage/batch"
 	"tarn/storage/table"
 )
 
-// keysPerRead is how many keys are asked for in one of the source's transactions.
-const keysPerRead = 20_000
+const (
+	// keysPerRead is how many keys are asked for in one of the source's transactions.
+	keysPerRead = 20_000
+	// maxSievedKeys bounds the keys that are held against statistics, which takes memory for each.
+	maxSievedKeys = 500_000
+)
 
 // pass compares some rows under one watch. The first pass of an attempt reads the source in ranges.
 // It leaves to a later one the rows that it could not judge, which that one reads by key.
@@ -29,7 +33,9 @@ type pass struct {
 	diff  *rowdiff.Diff
 	// asked holds the keys of a pass that reads by key, and is nil for one that reads ranges.
 	asked *keySet
-	saved time.Time
+	// resumed says that some ranges were compared by an earlier attempt.
+	resumed bool
+	saved   time.Time
 
 	// settling is held to settle differences, and guards the run's counts and progress.
 	settling sync.Mutex
@@ -141,6 +147,7 @@ func (p *pass) plan(ctx context.Context, reader Reader) (keyReader Reader, err e
 	keyless, columns := len(p.layout.table.Key) == 0, p.layout.describe()
 	// What a transform leaves out cannot be told from keys.
 	if p.progress.done() > 0 && p.progress.Columns == columns && !keyless && !p.Rules.Transforms() {
+		p.resumed = true
 		for at := range p.progress.Ranges {
 			if status := &p.progress.Ranges[at]; !status.Done {
 				status.Different = 0
@@ -203,7 +210,12 @@ func (p *pass) readKeys(ctx context.Context, keys *batch.Batch) error {
 		return err
 	}
 	jobs.Report(ctx, fmt.Sprintf("comparing %d rows by key", len(distinct)))
-	reading := table.Reading{Columns: p.layout.table.Key, Near: table.NewKeySieve(keys)}
+	p.Budget.Take(int64(keys.Size()))
+	defer p.Budget.Release(int64(keys.Size()))
+	reading := table.Reading{Columns: p.layout.table.Key}
+	if keys.Len() <= maxSievedKeys {
+		reading.Near = table.NewKeySieve(keys)
+	}
 	stored, err := rowdiff.Selection(nil).Narrow(ctx, p.watch.Snapshot, reading, func(rows *batch.Batch, live []uint32) ([]uint32, error) {
 		return p.asked.among(rows, live), nil
 	})
@@ -227,87 +239,8 @@ func (p *pass) inParallel(ctx context.Context, count int, read func(ctx context.
 			if err := groupCtx.Err(); err != nil {
 				return err
 			}
-			return read(groupCtx, at)
+			return source.Contain(func() error { return read(groupCtx, at) })
 		})
 	}
 	return readers.Wait()
-}
-
-// finish deals with all that is left once the source has been read.
-func (p *pass) finish(ctx context.Context) error {
-	unmatched, err := p.diff.Unmatched(ctx)
-	if err != nil {
-		return err
-	}
-	held := p.takeHeld()
-	defer p.Budget.Release(held.bytes)
-	// A row that left the range may still be in the source.
-	extra := unmatched
-	if p.whole() {
-		if extra, err = p.deletable(ctx, unmatched); err != nil {
-			return err
-		}
-	}
-	err = p.outwaitLag(ctx, true, func() (remain bool, err error) {
-		if extra, err = p.outstandingExtras(ctx, extra); err != nil {
-			return false, err
-		}
-		remain, err = p.sift(ctx, &held)
-		return remain || (p.whole() && extra.Len() > 0), err
-	})
-	if err != nil {
-		return err
-	}
-	if err := p.write(ctx, held); err != nil {
-		return err
-	}
-	if err := p.removeExtras(ctx, extra); err != nil {
-		return err
-	}
-	if err := p.retireRejects(ctx); err != nil {
-		return err
-	}
-	if err := p.commit(ctx); err != nil {
-		return err
-	}
-	// The other half of a change of key may be in another lane.
-	if err := p.catchUp(ctx); err != nil {
-		return err
-	}
-	return p.followDoubts()
-}
-
-func (p *pass) retireRejects(ctx context.Context) error {
-	if !p.progress.Backfill || !p.whole() {
-		return nil
-	}
-	retired, err := p.watch.RetireRejects(context.WithoutCancel(ctx), func(key []byte) bool {
-		return p.unfitKeys.has(key) || (p.asked != nil && !p.asked.has(key))
-	})
-	p.uncommitted = p.uncommitted || retired > 0
-	return err
-}
-
-// followDoubts leaves to the next pass the rows that took their unchanged cells from one that this
-// pass was to judge, and those that the stream could not change because the table lacked them.
-func (p *pass) followDoubts() error {
-	doubts, err := p.watch.Doubts()
-	if err != nil {
-		return err
-	}
-	var key []byte
-	for row := range doubts.From.Len() {
-		key = table.AppendIdentity(key[:0], doubts.Keys, row)
-		from := doubts.From.Bytes(row)
-		if counted := !p.progress.Backfill && bytes.Equal(from, key); counted || (p.asked != nil && !p.asked.has(from)) {
-			continue
-		}
-		appendKeys(p.strays, doubts.Keys, []uint32{uint32(row)})
-		if p.asked != nil { // the row may move on
-			if err := p.asked.add(key); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

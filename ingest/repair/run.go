@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -248,11 +247,4 @@ func pick(rows *batch.Batch, which []uint32) *batch.Batch {
 	picked := batch.New(rows.Schema)
 	picked.AppendRows(rows, which)
 	return picked
-}
-
-func without(rows, others []uint32) []uint32 {
-	return slices.DeleteFunc(rows, func(row uint32) bool {
-		_, found := slices.BinarySearch(others, row)
-		return found
-	})
 }

@@ -18,10 +18,10 @@ const digestBits = 47
 
 // prints are the identities and digests of a run of rows.
 type prints struct {
-	keys    batch.Column
-	digests []uint64
-	all     []uint32
-	json    []byte
+	keys      batch.Column
+	digests   []uint64
+	all, rest []uint32
+	json      []byte
 }
 
 func newPrints() *prints { return &prints{keys: batch.Column{Type: batch.Of(batch.Binary)}} }
@@ -33,16 +33,24 @@ func (p *prints) every(count int) []uint32 {
 	return p.all[:count]
 }
 
-func (p *prints) take(rows *batch.Batch, only []uint32, compared []int, seed uint64) {
+func (p *prints) identify(rows *batch.Batch, which []uint32) {
 	p.keys.Truncate(0)
-	p.digests = slices.Grow(p.digests[:0], len(only))[:len(only)]
-	for i, row := range only {
+	for _, row := range which {
 		p.keys.Data = table.AppendIdentity(p.keys.Data, rows, int(row))
 		p.keys.EndBytes()
+	}
+}
+
+func (p *prints) digest(rows *batch.Batch, which []uint32, compared []int, seed uint64) {
+	p.digests = slices.Grow(p.digests[:0], len(which))[:len(which)]
+	for i := range p.digests {
 		p.digests[i] = seed
 	}
 	for _, at := range compared {
-		p.fold(&rows.Columns[at], only)
+		p.fold(&rows.Columns[at], which)
+	}
+	for i := range p.digests {
+		p.digests[i] >>= 64 - digestBits
 	}
 }
 
@@ -56,6 +64,13 @@ func mix(x uint64) uint64 {
 // fold takes one column into the digests.
 func (p *prints) fold(column *batch.Column, only []uint32) {
 	inWords, isFloat, isJSON := column.Type.InWords(), column.Type.Kind.IsFloat(), column.Type.Kind == batch.JSON
+	if inWords && !isFloat && !slices.Contains(column.States, batch.Null) {
+		digests, words := p.digests[:len(only)], column.Words
+		for i, row := range only {
+			digests[i] = mix(digests[i] ^ uint64(words[row]))
+		}
+		return
+	}
 	for i, row := range only {
 		digest := p.digests[i]
 		switch {

@@ -1,7 +1,10 @@
 package rowdiff_test
 
 import (
+	"cmp"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -34,8 +37,8 @@ func rowsOf(schema *batch.Schema, rows ...[]any) *batch.Batch {
 	return b
 }
 
-// load returns the diff of a table whose first row is in a file, and whose others are in memory.
-func load(t *testing.T, key []int, kinds []batch.Kind, rows ...[]any) (*rowdiff.Diff, *table.Snapshot) {
+// load returns the diff of a table that has a file for each so many rows, and the last ones in memory.
+func load(t *testing.T, key []int, kinds []batch.Kind, perFile int, rows ...[]any) (*rowdiff.Diff, *table.Snapshot) {
 	schema := &batch.Schema{Key: key}
 	for at, kind := range kinds {
 		schema.Fields = append(schema.Fields, batch.Field{Name: string(rune('a' + at)), Type: batch.Of(kind)})
@@ -47,9 +50,10 @@ func load(t *testing.T, key []int, kinds []batch.Kind, rows ...[]any) (*rowdiff.
 	require.NoError(t, err)
 	writer, err := created.Writer(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, writer.Apply(t.Context(), table.Change{Rows: rowsOf(created.Schema(), rows[0])}))
-	require.NoError(t, writer.Commit(t.Context(), "WRITE"))
-	require.NoError(t, writer.Apply(t.Context(), table.Change{Rows: rowsOf(created.Schema(), rows[1:]...)}))
+	for some := range slices.Chunk(rows, perFile) {
+		require.NoError(t, writer.Commit(t.Context(), "WRITE"))
+		require.NoError(t, writer.Apply(t.Context(), table.Change{Rows: rowsOf(created.Schema(), some...)}))
+	}
 	writer.Publish()
 	diff := rowdiff.New(created.Live(), rowdiff.AllColumns(schema), env.Budget, env.SpillDir)
 	t.Cleanup(diff.Close)
@@ -70,7 +74,7 @@ func unmatched(t *testing.T, diff *rowdiff.Diff, snapshot *table.Snapshot) (firs
 }
 
 func TestRowsDifferByValueAndNotBySpelling(t *testing.T) {
-	diff, snapshot := load(t, []int{0}, []batch.Kind{batch.Int64, batch.String, batch.String, batch.Float64, batch.JSON},
+	diff, snapshot := load(t, []int{0}, []batch.Kind{batch.Int64, batch.String, batch.String, batch.Float64, batch.JSON}, 4,
 		[]any{1, "gone", nil, nil, nil},
 		[]any{2, "x", "y", math.NaN(), `{"a": 1, "b": "é"}`},
 		[]any{3, "", nil, 0.0, nil},
@@ -93,9 +97,49 @@ func TestRowsDifferByValueAndNotBySpelling(t *testing.T) {
 }
 
 func TestEqualRowsWithoutAKeyAreCounted(t *testing.T) {
-	diff, snapshot := load(t, nil, []batch.Kind{batch.Int64}, []any{1}, []any{1}, []any{1}, []any{2}, []any{nil})
+	diff, snapshot := load(t, nil, []batch.Kind{batch.Int64}, 2, []any{1}, []any{1}, []any{1}, []any{2}, []any{nil})
 	matches, err := diff.Match(rowsOf(snapshot.Schema, []any{2}, []any{1}, []any{2}, []any{nil}, []any{0}))
 	require.NoError(t, err)
 	require.Equal(t, rowdiff.Matches{Missing: []uint32{2, 4}}, matches)
 	require.Equal(t, []int64{1, 1}, unmatched(t, diff, snapshot))
+}
+
+// Stored rows lie in files that overlap, in and out of order, and right rows come in any order.
+func TestADiffAgreesWithAMap(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		stored, right := map[int]int{}, [][]any{}
+		var rows [][]any
+		for range 300 {
+			id := []int{math.MinInt64, math.MaxInt64, random.IntN(400) - 200}[min(2, random.IntN(50))]
+			stored[id] = random.IntN(3)
+			rows = append(rows, []any{id, stored[id]})
+		}
+		slices.SortStableFunc(rows[:random.IntN(300)], func(a, b []any) int { return cmp.Compare(a[0].(int), b[0].(int)) })
+		diff, snapshot := load(t, []int{0}, []batch.Kind{batch.Int64, batch.Int64}, 60, rows...)
+		var want rowdiff.Matches
+		for row, id := range random.Perm(400)[:300] {
+			id, value := id-200, random.IntN(3)
+			right = append(right, []any{id, value})
+			if held, found := stored[id]; !found {
+				want.Missing = append(want.Missing, uint32(row))
+			} else if held != value {
+				want.Different = append(want.Different, uint32(row))
+			}
+			delete(stored, id)
+		}
+		matches, err := diff.Match(rowsOf(snapshot.Schema, right...))
+		require.NoError(t, err)
+		require.Equal(t, want, matches)
+		var extra []int64
+		for id := range stored {
+			key := table.AppendIdentity(nil, rowsOf(snapshot.Schema, []any{id, 0}), 0)
+			if require.True(t, diff.Holds(key)); id%2 == 0 {
+				require.NoError(t, diff.Spare(key))
+			} else {
+				extra = append(extra, int64(id))
+			}
+		}
+		require.ElementsMatch(t, extra, unmatched(t, diff, snapshot))
+	}
 }

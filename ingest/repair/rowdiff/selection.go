@@ -94,3 +94,13 @@ func distinct(columns []int) []int {
 	slices.Sort(columns)
 	return slices.Compact(columns)
 }
+
+// Without removes from rows those that are in others, in place. Both are in order.
+func Without(rows, others []uint32) []uint32 {
+	return slices.DeleteFunc(rows, func(row uint32) bool {
+		for len(others) > 0 && others[0] < row {
+			others = others[1:]
+		}
+		return len(others) > 0 && others[0] == row
+	})
+}

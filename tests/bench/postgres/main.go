@@ -33,6 +33,7 @@ func main() {
 	parts := map[string]func(harness.T, options, *report.Report){
 		"copy":    measureCopy,
 		"changes": measureChanges,
+		"repair":  measureRepair,
 	}
 	flag.IntVar(&o.rows, "rows", 10_000_000, "rows in the table that is copied")
 	flag.IntVar(&o.changes, "changes", 2_000_000, "changes in the log that is followed")
