@@ -38,7 +38,7 @@ func (s createPipeline) run(ctx context.Context, f *funcs) (*batch.Batch, error)
 		}
 		// Pauses are no part of the definition, so replacing it does not undo them.
 		def := s.def
-		def.Paused, def.Tables = old.Paused, maps.Clone(def.Tables)
+		def.ID, def.Paused, def.Tables = old.ID, old.Paused, maps.Clone(def.Tables)
 		for name, t := range old.Tables {
 			setTable(&def, name, catalog.PipelineTable{Options: def.Tables[name].Options, Paused: t.Paused})
 		}

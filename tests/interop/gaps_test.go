@@ -72,7 +72,6 @@ func TestGapsThroughSQL(t *testing.T) {
 		}
 		return nil
 	})
-	t.Log(tarn.Query(t, "SHOW PIPELINES").Strings(), tarn.Query(t, "SELECT kind, target, state, detail, error FROM tarn.jobs WHERE kind <> 'sync'").Strings())
 }
 
 // TestSlotGoesWithItsPipeline follows the slot through the statements that end a pipeline's use of it.
