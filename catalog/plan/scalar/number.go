@@ -23,7 +23,7 @@ func numberFunctions() []Function {
 		define("round_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.RoundToEven)) }),
 		define("truncate_double", "fi>f", func(r *row) { r.AppendFloat(roundDouble(r.float(0), r.int(1), math.Trunc)) }),
 		define("double_places", "fi>s", func(r *row) {
-			r.appendText(strconv.AppendFloat(r.Data, r.float(0), 'f', int(min(r.int(1), maxPlaces)), 64))
+			r.appendText(AppendPlaces(r.Data, r.float(0), int(max(1, min(r.int(1), maxPlaces)))))
 		}),
 		checking("finite", "f>f", "DOUBLE", func(bits int64) bool { return bits&math.MaxInt64 == infinityBits }),
 		checking("real", "f>f", "DOUBLE", func(bits int64) bool { return bits&math.MaxInt64 >= infinityBits }), // or NaN
@@ -81,6 +81,15 @@ func AppendDouble(dst []byte, value float64, bits int) []byte {
 		return strconv.AppendFloat(dst, value, 'f', -1, 64)
 	}
 	return strconv.AppendInt(append(append(dst, mantissa...), 'e'), int64(exponent), 10)
+}
+
+// AppendPlaces appends MySQL's text for a DOUBLE that shows a fixed number of places. Past the digits that tell it apart come zeros.
+func AppendPlaces(dst []byte, value float64, places int) []byte {
+	whole, fraction, _ := strings.Cut(strconv.FormatFloat(value, 'f', -1, 64), ".")
+	if len(fraction) > places || math.IsNaN(value) || math.IsInf(value, 0) {
+		return strconv.AppendFloat(dst, value, 'f', places, 64)
+	}
+	return append(dst, whole+"."+fraction+strings.Repeat("0", places-len(fraction))...)
 }
 
 // doubleText is the text of a double inside an expression, where MySQL has less room than in a result.
