@@ -71,7 +71,7 @@ func (p *pass) removeExtras(ctx context.Context, extra rowdiff.Selection) error 
 		return nil
 	case p.unattended && count > unattendedDeletes(snapshot.Rows()):
 		return fmt.Errorf("%w: %s lacks %d of its %d rows. If that is the right source, run CALL backfill('%s')",
-			ErrTooManyDeletes, p.Mirror.Table, count, snapshot.Rows(), p.Def.FullName())
+			ErrTooManyDeletes, p.Table, count, snapshot.Rows(), p.Def.FullName())
 	}
 	deletes := batch.New(snapshot.Schema)
 	flush := func() error {

@@ -30,7 +30,7 @@ type layout struct {
 
 // lay works out the layout. A backfill gives the table the columns that the source has added or widened.
 func (r *run) lay(ctx context.Context) (*layout, error) {
-	described, err := r.db.Describe(ctx, sourcedb.ParseName(r.Mirror.Table))
+	described, err := r.db.Describe(ctx, sourcedb.ParseName(r.Table))
 	if errors.Is(err, sourcedb.ErrNoTable) {
 		return nil, refusef("%w", err)
 	} else if err != nil {
@@ -86,7 +86,7 @@ func (r *run) chooseColumns(l *layout, streamed *batch.Schema) error {
 	for _, name := range streamed.KeyNames() {
 		at := l.source.Index(name)
 		if at < 0 {
-			return refusef("the source's table %s lacks the key's column %s", r.Mirror.Table, name)
+			return refusef("the source's table %s lacks the key's column %s", r.Table, name)
 		}
 		l.source.Key = append(l.source.Key, at)
 	}

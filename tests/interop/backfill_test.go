@@ -4,8 +4,10 @@ package interop
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -135,36 +137,46 @@ func (m *debeziumMirror) backfillThreeDays(t *testing.T) {
 	}.repairThreeDays(t)
 }
 
+const mysqlWagers = `
+	CREATE TABLE shop.wagers (id int PRIMARY KEY, placed_at datetime NOT NULL, stake decimal(10,2), slip text,
+		changed timestamp(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6) ON UPDATE CURRENT_TIMESTAMP(6), KEY (changed));
+	SET cte_max_recursion_depth = 3000;
+	INSERT INTO shop.wagers WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3000)
+		SELECT n, '2030-01-01' + INTERVAL n % 10 DAY, n, n, '2020-01-01' + INTERVAL n DAY FROM r`
+
+// newMySQLWagers creates the table in the database shop, for the pipeline of a given name to mirror.
+func newMySQLWagers(t *testing.T, source *sql.DB, server *harness.Tarn, name string) wagers {
+	_, err := source.Exec(mysqlWagers)
+	require.NoError(t, err)
+	inShop := func(text string) string { return strings.Replace(text, " wagers", " shop.wagers", 1) }
+	const digest = "SELECT COUNT(*), SUM(stake), SUM(DAY(placed_at)) FROM %s.wagers"
+	return wagers{
+		tarn: server, mirrors: []string{name},
+		write: func(statement string) error { _, err := source.Exec(inShop(statement)); return err },
+		query: func(query string) [][]string { return mysqlStrings(t, source, inShop(query)) },
+		sync: func() {
+			want := mysqlStrings(t, source, fmt.Sprintf(digest, "shop"))
+			server.Await(t, name+" to catch up", func() error {
+				got, err := server.Try(fmt.Sprintf(digest, name))
+				if err == nil && !slices.Equal(want[0], got.Strings()[0]) {
+					err = fmt.Errorf("want %q, got %q", want, got.Strings())
+				}
+				return err
+			})
+		},
+	}
+}
+
 func TestBackfillFromMySQL(t *testing.T) {
 	s := startShop(t)
-	s.Exec(t, `
-		CREATE TABLE wagers (id int PRIMARY KEY, placed_at datetime NOT NULL, stake decimal(10,2), slip text,
-			changed timestamp(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6) ON UPDATE CURRENT_TIMESTAMP(6), KEY (changed));
-		SET cte_max_recursion_depth = 3000;
-		INSERT INTO wagers WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3000)
-			SELECT n, '2030-01-01' + INTERVAL n % 10 DAY, n, n, '2020-01-01' + INTERVAL n DAY FROM r;
-		CREATE TABLE names (name varchar(9) COLLATE utf8mb4_0900_ai_ci PRIMARY KEY, changed int NOT NULL, doc json);
+	s.Exec(t, `CREATE TABLE names (name varchar(9) COLLATE utf8mb4_0900_ai_ci PRIMARY KEY, changed int NOT NULL, doc json);
 		INSERT INTO names VALUES ('ann', 1, '{"b": 1, "a": [1, 2]}'), ('Bob', 2, NULL), ('cy', 3, NULL)`)
 	server := harness.NewTarn(t, harness.DiskLake(t)).Start(t)
+	polled := newMySQLWagers(t, s.server.DB, server, "shop")
+	polled.noDeletes = true
 	server.Query(t, fmt.Sprintf("CREATE CONNECTION my TYPE mysql WITH (url = '%s')", s.url()))
 	server.Query(t, "CREATE PIPELINE shop FROM my INTO shop WITH (tables = 'shop.*', cursor = 'changed', poll_interval = '200ms')")
-	writer := s.connect(t)
-	wagers{
-		tarn: server, mirrors: []string{"shop"}, noDeletes: true, sync: func() { server.Query(t, "CALL sync('shop')") },
-		write: func(statement string) error { _, err := writer.conn.ExecContext(t.Context(), statement); return err },
-		query: func(query string) (rows [][]string) {
-			found, err := s.conn.QueryContext(t.Context(), query)
-			require.NoError(t, err)
-			defer func() { require.NoError(t, found.Close()) }()
-			for found.Next() {
-				row := make([]string, 4)
-				require.NoError(t, found.Scan(&row[0], &row[1], &row[2], &row[3]))
-				rows = append(rows, row)
-			}
-			require.NoError(t, found.Err())
-			return rows
-		},
-	}.repairThreeDays(t)
+	polled.repairThreeDays(t)
 
 	// The source's collation finds 'ANN' for 'ann', which to the table is another key.
 	server.Query(t, "ALTER PIPELINE shop PAUSE")
