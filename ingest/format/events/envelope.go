@@ -82,8 +82,8 @@ func (d *decoder) readValue(data []byte) (err error) {
 	if data, e.layout, err = d.open(&d.table.values, data, d.header(registry.ValueHeader)); err != nil {
 		return err
 	}
-	value, err := d.valueMessage.read(data, e.layout, &d.table.json.value)
-	switch {
+	var value row
+	switch err := d.valueMessage.read(data, e.layout, &d.table.json.value, &value); {
 	case err != nil || !value.present:
 		return err
 	case d.plain:
@@ -92,10 +92,10 @@ func (d *decoder) readValue(data []byte) (err error) {
 	case d.options.Envelope == Unwrapped:
 		return d.readUnwrapped(value)
 	}
-	return d.readEnvelope(value)
+	return d.readEnvelope(&value)
 }
 
-func (d *decoder) readEnvelope(value row) error {
+func (d *decoder) readEnvelope(value *row) error {
 	e := &d.event
 	var op *jsonscan.Member
 	seen, malformed := 0, false
@@ -115,9 +115,9 @@ func (d *decoder) readEnvelope(value row) error {
 		case m.Slot == memberSource:
 			d.readSource(d.valueMessage.members(memberSource))
 		case m.Slot == memberAfter:
-			e.after = row{present: true, members: d.valueMessage.members(memberAfter), json: m.Text}
+			e.after.set(d.valueMessage.members(memberAfter), m.Text)
 		default:
-			e.before = row{present: true, members: d.valueMessage.members(memberBefore), json: m.Text}
+			e.before.set(d.valueMessage.members(memberBefore), m.Text)
 		}
 	}
 	if op == nil {
@@ -134,7 +134,7 @@ func (d *decoder) readEnvelope(value row) error {
 }
 
 // isHeartbeat reports whether a value holds nothing but the connector's time.
-func (d *decoder) isHeartbeat(value row) bool {
+func (d *decoder) isHeartbeat(value *row) bool {
 	var names []string
 	if l := d.event.layout; value.json == nil {
 		names = l.binary.names

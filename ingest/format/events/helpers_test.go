@@ -68,6 +68,9 @@ func (m *mirror) decode(records []format.Record) []string {
 	start := len(m.log)
 	for len(records) > 0 {
 		out := m.decoder.Decode(records, m.schema)
+		for deadline := time.Now().Add(time.Minute); out.Retry != nil && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+			out = m.decoder.Decode(records, m.schema) // a busy machine makes the registry slow
+		}
 		m.note(out)
 		m.runs, m.untyped = append(m.runs, *out), m.untyped || out.Untyped
 		records = records[out.Consumed:]
@@ -78,6 +81,7 @@ func (m *mirror) decode(records []format.Record) []string {
 		case out.Evolve != nil:
 			m.evolve(out.Evolve)
 		default:
+			require.NoError(m.t, out.Retry)
 			require.Positive(m.t, out.Consumed)
 		}
 	}
@@ -121,6 +125,7 @@ func (m *mirror) note(out *format.Decoded) {
 	}
 	if rows := out.Rows; rows != nil {
 		require.Len(m.t, rows.Ops, len(out.Origins))
+		require.Len(m.t, rows.Ops, len(out.Verbs))
 		require.Equal(m.t, len(rows.Ops), rows.Orders.Len())
 		for _, column := range rows.Columns {
 			require.Equal(m.t, len(rows.Ops), column.Len())

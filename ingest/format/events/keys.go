@@ -77,8 +77,8 @@ func (d *decoder) readKey(key *messageKey, data, idHeader []byte) error {
 	if d.plain && len(t.schema.Key) == 1 && (l == nil || l.binary == nil) && !bytes.HasPrefix(text, []byte("{")) {
 		return d.readScalarKey(key, text, l)
 	}
-	fields, err := into.read(text, l, json)
-	if err != nil || len(fields.members) == 0 {
+	var fields row
+	if err := into.read(text, l, json, &fields); err != nil || len(fields.members) == 0 {
 		return err
 	}
 	clear(key.values)
@@ -92,7 +92,8 @@ func (d *decoder) readKey(key *messageKey, data, idHeader []byte) error {
 			found++
 		}
 	}
-	switch key.row, key.text, key.layout = fields, text, l; {
+	key.set(fields.members, fields.json)
+	switch key.text, key.layout = text, l; {
 	case found == 0 || found < len(key.values):
 		key.relation = otherKey
 	case found < len(fields.members):

@@ -21,6 +21,10 @@ type row struct {
 	json []byte
 }
 
+func (r *row) set(members []jsonscan.Member, json []byte) {
+	r.present, r.members, r.json = true, members, json
+}
+
 // jsonMembers yields the names and values of a row in JSON.
 func (r *row) jsonMembers() iter.Seq2[string, jsonscan.Token] {
 	return func(yield func(string, jsonscan.Token) bool) {
@@ -160,22 +164,24 @@ func (t *table) selectFields(schema *connect.Schema, plan connect.Plan, ofValue 
 	return b, nil
 }
 
-// read reads a payload by its layout, which may be nil. It gives no row for JSON's null.
-func (m *message) read(payload []byte, l *layout, json *jsonscan.Layout) (row, error) {
+// read reads a payload by its layout, which may be nil. It leaves the row as it is for JSON's null.
+func (m *message) read(payload []byte, l *layout, json *jsonscan.Layout, into *row) error {
 	if l == nil || l.binary == nil {
 		s := jsonscan.Over(payload)
 		if s.Peek() == 'n' {
 			s.Value()
-			return row{}, s.Finish()
+			return s.Finish()
 		}
 		s.Object(json)
 		m.binary = nil
-		return row{present: true, members: m.json[outermost], json: payload}, s.Finish()
+		into.set(m.json[outermost], payload)
+		return s.Finish()
 	}
 	b := l.binary
 	if len(m.buffer.Members) < b.members {
 		m.buffer.Members = slices.Grow(m.buffer.Members, b.members)[:b.members]
 	}
 	m.binary = b
-	return row{present: true, members: m.members(outermost)}, b.plan.Read(payload, b.selection, &m.buffer)
+	into.set(m.members(outermost), nil)
+	return b.plan.Read(payload, b.selection, &m.buffer)
 }

@@ -41,10 +41,10 @@ func newValues() values {
 
 // convert appends a value that is not null.
 func (v *values) convert(w *wire, m *jsonscan.Member, to *cell.Target) error {
-	switch {
-	case m.Kind == jsonscan.Whole:
+	switch m.Kind {
+	case jsonscan.Whole:
 		return whole(w, m.Word, to)
-	case m.Kind == jsonscan.Real32 || m.Kind == jsonscan.Real64:
+	case jsonscan.Real32, jsonscan.Real64:
 		if w.encoding > asAnyDecimal || w.encoding == asBytes {
 			return cell.ErrKind
 		}
@@ -231,7 +231,7 @@ const (
 func (v *values) anyDecimal(w *wire, token jsonscan.Token, to *cell.Target) error {
 	unscaled, err := v.base64(token)
 	text := token.Unescaped(&v.text)
-	if err == nil && len(unscaled) > 0 && w.spelling == inBase64 && text[len(text)-1] == '=' {
+	if err == nil && len(unscaled) > 0 && w.spelling == inBase64 && string(text) != "Infinity" {
 		return to.Decimal(unscaled, w.scale, w.shown)
 	}
 	if _, nonFinite := cell.NonFinite(text); nonFinite {

@@ -164,11 +164,24 @@ func (r *run) appendMembers(members []Member, text []byte) []Member {
 		m := &members[len(members)-1]
 		m.Text, m.Kind, m.Word, m.Slot = text[p.start:p.end], p.kind, 0, p.slot
 		if p.kind == Whole {
-			value, _ := Digits(text[p.start:])
-			m.Word = int64(value)
+			m.Word = knownDigits(text[p.start:], p.end-p.start)
 		}
 	}
 	return members
+}
+
+// knownDigits is Digits for text that is known to start with count of them.
+func knownDigits(text []byte, count int) int64 {
+	if len(text) < 8 {
+		value, _ := Digits(text)
+		return int64(value)
+	}
+	first := (count-1)%8 + 1
+	value := eightDigits((binary.LittleEndian.Uint64(text) ^ '0'*ones) << (64 - 8*uint(first)))
+	for text = text[first:count]; len(text) >= 8; text = text[8:] {
+		value = value*1e8 + eightDigits(binary.LittleEndian.Uint64(text)^'0'*ones)
+	}
+	return int64(value)
 }
 
 // grow adds a member that is yet to be set.
