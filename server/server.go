@@ -50,8 +50,10 @@ type Config struct {
 	// that are taken, and `tarn sql` picks it only when no other is running.
 	Demo bool
 	// Setup holds statements that root runs before any client is answered.
-	Setup  []string
-	Logger *slog.Logger
+	Setup []string
+	// DogStatsD, if set, is the host:port or unix:// socket to which metrics are sent.
+	DogStatsD string
+	Logger    *slog.Logger
 }
 
 // Server is a running tarn.
@@ -66,16 +68,17 @@ type Server struct {
 	fault   error // of closing
 
 	// Each of these is nil until start has come that far.
-	stateLock *os.File
-	catalog   *catalog.Catalog
-	jobs      *jobs.Runner
-	pipelines *pipeline.Manager
-	engine    *query.Engine
-	mysql     *mysql.Server
-	http      *http.Server
-	httpAddr  net.Addr
-	announced *login.Announcement
-	login     login.Login
+	stateLock  *os.File
+	catalog    *catalog.Catalog
+	jobs       *jobs.Runner
+	pipelines  *pipeline.Manager
+	engine     *query.Engine
+	monitoring *monitoring
+	mysql      *mysql.Server
+	http       *http.Server
+	httpAddr   net.Addr
+	announced  *login.Announcement
+	login      login.Login
 }
 
 // Start returns once the server answers. ctx bounds only the start.
@@ -139,6 +142,9 @@ func (s *Server) start(ctx context.Context) error {
 	s.prepareBackground(lake, budget, state)
 	services := sqlfuncs.Services{Lake: lake, Catalog: s.catalog, Pipelines: s.pipelines, Jobs: s.jobs}
 	sqlfuncs.Register(s.engine, services)
+	if err := s.prepareMonitoring(ctx, lake); err != nil {
+		return err
+	}
 
 	// Nothing is ingested until both ports are won, and no statement runs until pipelines have started.
 	httpListener, err := s.bind(certificate, state)
@@ -148,6 +154,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.serveHTTP(httpListener, certificate)
 	s.pipelines.Start(context.WithoutCancel(ctx))
 	services.ResumeRepairs()
+	s.monitoring.freshness.Start()
 	if err := s.runSetup(ctx); err != nil {
 		return err
 	}
@@ -281,6 +288,10 @@ func (s *Server) stop(ctx context.Context) error {
 		s.jobs.Stop() // first, so that a procedure can tell a shutdown from a KILL
 	}
 	var work errgroup.Group
+	if s.monitoring != nil {
+		s.monitoring.freshness.Close() // before pipelines stop, so that a shutdown neither raises nor resolves an alert
+		work.Go(func() error { return s.monitoring.close(ctx) })
+	}
 	if s.mysql != nil {
 		work.Go(s.mysql.Close)
 	}

@@ -41,6 +41,9 @@ func appendValue(column *batch.Column, value any) {
 	case int64:
 		column.AppendWord(v)
 		return
+	case float64:
+		column.AppendFloat(v)
+		return
 	case time.Time:
 		if !v.IsZero() {
 			column.AppendWord(v.UnixMicro())

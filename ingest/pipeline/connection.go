@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tarn/catalog"
+	"tarn/ingest/alert"
 	"tarn/ingest/source"
 	"tarn/ingest/source/kafka"
 	"tarn/ingest/source/poll"
@@ -19,11 +20,11 @@ const kafkaType = "kafka"
 
 // drivers registers the types of connection.
 func drivers() map[string]source.Driver {
-	return map[string]source.Driver{
-		kafkaType:         kafka.Driver(),
-		sourcedb.Postgres: poll.Driver(sourcedb.Postgres),
-		sourcedb.MySQL:    poll.Driver(sourcedb.MySQL),
-	}
+	all := alert.Drivers()
+	all[kafkaType] = kafka.Driver()
+	all[sourcedb.Postgres] = poll.Driver(sourcedb.Postgres)
+	all[sourcedb.MySQL] = poll.Driver(sourcedb.MySQL)
+	return all
 }
 
 func driverOf(connectionType string) (source.Driver, error) {
@@ -31,7 +32,7 @@ func driverOf(connectionType string) (source.Driver, error) {
 	driver, known := all[connectionType]
 	if !known {
 		return driver, spec.Refuse("connection type", connectionType, slices.Sorted(maps.Keys(all)), []string{
-			"files", "http", "kinesis", "sqs", "spark", "glue", "webhook", "slack", "pagerduty", "datadog",
+			"files", "http", "kinesis", "sqs", "spark", "glue",
 		})
 	}
 	return driver, nil

@@ -40,8 +40,12 @@ func isReplica(routes *spec.Routes) bool {
 }
 
 func parseRoutes(def catalog.Pipeline, connection catalog.Connection) (*spec.Routes, error) {
-	if _, err := driverOf(connection.Type); err != nil {
+	driver, err := driverOf(connection.Type)
+	if err != nil {
 		return nil, err
+	}
+	if driver.Open == nil {
+		return nil, fmt.Errorf("connection %q is of type %s, which takes alerts and has nothing to read", connection.Name, connection.Type)
 	}
 	routes, err := spec.Parse(def, kindOf(def, connection.Type))
 	if err == nil && connection.Type == sourcedb.MySQL && !hasCursor(def) {
@@ -65,6 +69,9 @@ func (m *Manager) Check(ctx context.Context, def catalog.Pipeline) error {
 	}
 	routes, err := parseRoutes(def, connection)
 	if err != nil {
+		return err
+	}
+	if err := m.checkAlerts(routes); err != nil {
 		return err
 	}
 	for _, s := range routes.All() {
@@ -143,5 +150,5 @@ func (m *Manager) CheckUnused(connection string) error {
 			return inUse(m.find(def.Pipeline), repairing)
 		}
 	}
-	return nil
+	return m.checkNotAlerted(connection)
 }

@@ -12,6 +12,9 @@ type Feeder struct {
 	Status
 	// Connection is the one that a pipeline reads.
 	Connection catalog.Connection
+	// Expectation is the pipeline's own, and Trouble why it cannot list its source's streams now.
+	Expectation Expectation
+	Trouble     string
 	// Progress describes Status.Tables further, one for one.
 	Progress []Progress
 }

@@ -34,6 +34,7 @@ type Settings struct {
 	Format, Envelope string
 	Rules            *landing.Rules
 
+	Expectation Expectation
 	VerifyEvery time.Duration
 	// Cursor, PollInterval and Lookback are for a table that is polled.
 	Cursor                 string
@@ -72,9 +73,9 @@ func choices() map[string]choice {
 func (k Kind) optionNames() []string {
 	names := []string{
 		k.Selector, "exclude", "table", "key", "mode", "commit_interval", "on_error",
-		"backfill_from", "on_gap", "verify_every", "freshness", "size", "group",
+		"backfill_from", "on_gap", "verify_every", "size", "group",
 	}
-	return slices.Concat(names, k.Options, landing.OptionNames(), table.PropertyNames)
+	return slices.Concat(names, k.Options, ExpectationOptions(), landing.OptionNames(), table.PropertyNames)
 }
 
 func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
@@ -101,6 +102,9 @@ func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
 		return nil, errors.New("verify_every needs backfill_from, the connection of the source database")
 	}
 	var err error
+	if s.Expectation, err = ParseExpectation(options); err != nil {
+		return nil, err
+	}
 	s.Rules, err = landing.ParseRules(options)
 	return s, err
 }
@@ -110,7 +114,7 @@ func (k Kind) refuseOption(name string) error {
 		return fmt.Errorf("option %q does not apply to %s", name, k.Name)
 	}
 	return Refuse("option", name, k.optionNames(), []string{
-		"path", "schedule", "expect_every", "timestamp_column", "alert_to", "publish", "publish_interval", "publish_to",
+		"path", "schedule", "publish", "publish_interval", "publish_to",
 	})
 }
 
@@ -151,8 +155,6 @@ func (s *Settings) set(name, value string) (err error) {
 		s.onGap = value
 	case "verify_every":
 		s.VerifyEvery, err = parsePositiveDuration(value)
-	case "freshness":
-		_, err = parsePositiveDuration(value)
 	case "group":
 		if value == "" || strings.ContainsAny(value, ", ") {
 			err = errors.New("a group's name is one word")
