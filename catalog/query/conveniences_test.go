@@ -82,3 +82,20 @@ func TestListingsFindNamesInEitherCase(t *testing.T) {
 	f.expect(names+"UPPER(table_name) = 'RECENT'", "Recent")
 	f.expect(names + "LOWER(table_name) = 'Orders'")
 }
+
+func TestSelectIntoAssignsItsOnlyRow(t *testing.T) {
+	f := newFixture(t)
+	f.runAll("CREATE TABLE t (a INT, b TEXT); INSERT INTO t VALUES (1, 'x'), (2, NULL)")
+	f.run("SELECT a / 4, b INTO @a, @B FROM t WHERE a = ?", int64(1))
+	f.run("SELECT a FROM t WHERE a = 9 INTO @a")
+	f.fails("SELECT a INTO @a FROM t", 1172, "more than one row")
+	f.fails("SELECT a, b INTO @a FROM t", 1222, "number of columns")
+	f.expect("SELECT @a = 0.25, @b", "1|x")
+}
+
+func TestADumpsDefinerIsWhoeverLoadsItUnderThatName(t *testing.T) {
+	f := newFixture(t)
+	f.run("CREATE DEFINER=`root`@`localhost` VIEW v AS SELECT 1 a")
+	f.expect("SELECT definer FROM information_schema.views", "root@%")
+	f.fails("CREATE DEFINER=`app`@`localhost` VIEW w AS SELECT 1 a", 1449, "app")
+}

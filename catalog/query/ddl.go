@@ -67,6 +67,10 @@ func (r *statement) createDatabase(create *ast.DBDDL) (*Result, error) {
 	if err := cmp.Or(r.require(access.Create, create.DBName, ""), r.checkDatabaseOptions(create.CharsetCollate)); err != nil {
 		return nil, err
 	}
+	if create.IfNotExists && strings.EqualFold(create.DBName, accountsDatabase) { // as a dump of all databases starts
+		r.ctx.Warn(codeDatabaseExists, "Can't create database '%s'; database exists", create.DBName)
+		return &Result{}, nil
+	}
 	err := withCodes(r.engine.catalog.CreateDatabase(r.ctx, create.DBName), codeDatabaseExists, codeUnknown, codeBadDatabaseName)
 	return &Result{Affected: 1}, r.tolerate(err, create.IfNotExists, codeDatabaseExists)
 }

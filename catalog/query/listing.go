@@ -128,6 +128,9 @@ func (r *statement) lookUp(database, name string) (listed, bool) {
 
 // serverTables lists one of the server's own databases, which are in memory and cannot fail.
 func (r *statement) serverTables(name string, names nameRange) (found []listed) {
+	if r.session.client.Dumps && !isInformationSchema(name) {
+		return nil
+	}
 	database, _ := r.engine.analyzer.Catalog.Database(r.ctx, name)
 	all, _ := database.GetTableNames(r.ctx)
 	for _, each := range all {

@@ -25,10 +25,11 @@ const (
 )
 
 func (r *statement) schemataRows(scan *plan.Scan) (rows []sql.Row) {
-	for _, name := range r.databases(rangeOf(scan, "SCHEMA_NAME")) {
-		if r.session.client.Dumps && catalog.CheckDatabaseName(name) != nil {
-			continue
-		}
+	names := r.databases(rangeOf(scan, "SCHEMA_NAME"))
+	if r.session.client.Dumps { // mysqldump dumps no database until it has met mysql
+		names = append(slices.DeleteFunc(names, func(name string) bool { return catalog.CheckDatabaseName(name) != nil }), accountsDatabase)
+	}
+	for _, name := range names {
 		rows = append(rows, sql.Row{catalogName, name, characterSet, sql.Collation_Default.Name(), nil, "NO"})
 	}
 	return rows

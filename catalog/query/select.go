@@ -269,7 +269,7 @@ func readHandler(tree ast.Statement) handler {
 	case !ok:
 		return nil
 	case selection.GetInto() != nil:
-		return withoutResult(func(*statement) error { return unsupported("SELECT ... INTO", "") })
+		return func(r *statement) (*Result, error) { return r.selectInto(selection) }
 	}
 	return func(r *statement) (*Result, error) { return r.runSelect(selection) }
 }

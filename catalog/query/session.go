@@ -57,7 +57,7 @@ type Session struct {
 type Client struct {
 	// FoundRows makes UPDATE count the rows that it matched, and not only those that it changed.
 	FoundRows bool
-	// Dumps leaves the server's own databases out of SHOW DATABASES, as no server could load a copy of them.
+	// Dumps leaves the server's own tables out of listings, as no server could load a copy of them.
 	Dumps bool
 	// LocalFile asks the client for a file, once in a statement at most. It is nil if the client sends none.
 	LocalFile func(name string) io.Reader

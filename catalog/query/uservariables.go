@@ -44,11 +44,17 @@ func (r *statement) evaluateUserVariables(set *ast.Set) error {
 	}
 	row, err := result.next()
 	for i := 0; err == nil && i < len(computed); i++ {
-		if computed[i].Expr = literalOf(argumentOf(&row.Columns[i], result.Columns[i])); computed[i].Expr == nil {
-			return newError(codeWrongArguments, "The value for @%s is not a finite number", computed[i].Name)
-		}
+		err = assignCell(computed[i], &row.Columns[i], result.Columns[i])
 	}
 	return err
+}
+
+// assignCell makes a result's first cell the value of an assignment.
+func assignCell(assignment *ast.SetVarExpr, cells *batch.Column, column Column) error {
+	if assignment.Expr = literalOf(argumentOf(cells, column)); assignment.Expr == nil {
+		return newError(codeWrongArguments, "The value for @%s is not a finite number", assignment.Name)
+	}
+	return nil
 }
 
 // argumentOf returns a result's first cell as a number, text or bytes, which is all that a user variable holds.

@@ -34,6 +34,7 @@ func init() {
 		"lower_case_table_names": 2, // kept as written, matched in any case
 		"max_allowed_packet":     StatementBytesMax,
 		"max_connections":        ConnectionsMax,
+		"sql_mode":               "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION",
 		"local_infile":           1,
 		"transaction_isolation":  "READ-COMMITTED",
 		"tx_isolation":           "READ-COMMITTED",
@@ -72,10 +73,17 @@ func (s sessionState) SetSessionVariable(ctx *sql.Context, name string, value an
 	return s.BaseSession.SetSessionVariable(ctx, name, value)
 }
 
+// statisticsSwitch is a global that a dump of all databases turns off while it loads.
+const statisticsSwitch = "innodb_stats_auto_recalc"
+
 // set runs a SET. Turning autocommit on commits, as in MySQL.
 func (r *statement) set(set *ast.Set) (*Result, error) {
 	for _, assignment := range set.Exprs {
 		name := assignment.Name.Name.Lowered()
+		if name == statisticsSwitch && len(set.Exprs) == 1 {
+			r.ctx.Warn(codeUnsupported, "%s is ignored, as statistics are written with each file", name)
+			return &Result{}, nil
+		}
 		_, _, known := sql.SystemVariables.GetGlobal(name)
 		if !known && assignment.Scope != ast.SetScope_User && !slices.Contains([]string{"names", "charset", ast.TransactionStr}, name) {
 			return nil, newError(codeUnknownVariable, "Unknown system variable '%s'", name)

@@ -80,6 +80,11 @@ func (c *clauseReader) defineView() error {
 }
 
 func (r *statement) putView(d viewDefinition) error {
+	// A dump of MySQL names root@localhost, where root has every host.
+	anywhere := access.Name{User: d.definer.User, Host: "%"}
+	if _, err := r.engine.accounts.Current().Named(d.definer); err != nil && anywhere == r.rights().Account {
+		d.definer = anywhere
+	}
 	view := catalog.View{Database: d.name.Database, Name: d.name.Table, Definer: d.definer.Plain()}
 	old, exists := r.engine.catalog.View(view.Database, view.Name)
 	needs := access.CreateView

@@ -74,7 +74,7 @@ func textEncoder(column wireColumn, held batch.Type) (cellEncoder, error) {
 		format = func(dst []byte, c *batch.Column, row int) []byte { return appendFloat(dst, c.Float(row), 64) }
 		if digits > 0 { // as PI() has
 			format = func(dst []byte, c *batch.Column, row int) []byte {
-				return strconv.AppendFloat(dst, c.Float(row), 'f', digits, 64)
+				return scalar.AppendPlaces(dst, c.Float(row), digits)
 			}
 		}
 	case typeDate:
