@@ -17,10 +17,10 @@ import (
 
 const (
 	chunksAhead = 8
-	// The source sends each change by itself. After a short read the reader lets some gather,
-	// since waking for each would cost both sides more than decoding it.
-	shortRead = 16 << 10
-	gathering = time.Millisecond
+	// The source sends each change by itself, and a packet costs it as much as decoding does.
+	// After a short read the reader lets them gather, so that TCP sends many at once.
+	shortRead = 32 << 10
+	gathering = 5 * time.Millisecond
 )
 
 // stream reads a slot, and tells it how far the lake is.
