@@ -7,6 +7,7 @@ import (
 
 	"tarn/storage/batch"
 	"tarn/storage/delta"
+	"tarn/storage/parquet"
 )
 
 // fileSet is the files of one scan. DuckDB takes longer to parse and bind a statement
@@ -57,7 +58,15 @@ func (s fileSet) source() string {
 }
 
 func (s fileSet) selection(list []string, matching string) string {
-	if s.live != "" {
+	// The planner takes a condition on a scan to keep one row in five, and so every join to be selective.
+	// It makes no such guess above a select list, where a cast that could fail keeps the condition.
+	end := ")"
+	switch {
+	case s.live == "":
+	case s.isNarrowedDimension():
+		end = " WHERE " + s.live + "::BOOLEAN)"
+	default:
+		end = ") WHERE " + liveFunction + "::TINYINT::BOOLEAN"
 		list = append(list, s.live+" AS "+liveFunction)
 	}
 	if len(list) == 0 {
@@ -71,12 +80,17 @@ func (s fileSet) selection(list []string, matching string) string {
 	if slices.ContainsFunc(s.scan.Columns, func(at int) bool { return s.schema.Fields[at].Type.Kind.IsFloat() }) {
 		text += ", can_have_nan := true"
 	}
-	if s.live == "" {
-		return text + ") files)"
+	return text + ") files" + end
+}
+
+// isNarrowedDimension reports whether the scan picks some rows of a small table. There the planner's guess helps:
+// it counts deleted rows, and would otherwise join such a table after subqueries that cost far more.
+func (s fileSet) isNarrowedDimension() bool {
+	rows := 0
+	for _, file := range s.files {
+		rows += file.Rows()
 	}
-	// The planner takes a condition on a scan to keep one row in five, and so every join to be selective.
-	// It makes no such guess above a select list, where a cast that could fail keeps the condition.
-	return text + ") files) WHERE " + liveFunction + "::TINYINT::BOOLEAN"
+	return len(s.scan.Bounds) > 0 && rows <= parquet.GroupRows
 }
 
 // matchByName is the only way of matching columns under which DuckDB's planner sees their statistics.
