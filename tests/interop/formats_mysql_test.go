@@ -85,6 +85,8 @@ func followMySQL(t *testing.T, kafka *harness.Kafka, tarn *harness.Tarn) {
 	change(`INSERT INTO shop.items (id) VALUES (20), (21), (22), (23); TRUNCATE shop.items; INSERT INTO shop.items (id) VALUES (21), (30), (31), (32)`)
 	awaitEqual(", seats", "whole", "bare")
 	require.Empty(t, tarn.Query(t, "SELECT cause FROM tarn.rejects").Strings())
+
+	newMySQLWagers(t, server.DB, tarn, "bare").repairThreeDays(t)
 }
 
 func mysqlStrings(t *testing.T, db *sql.DB, query string) (table [][]string) {

@@ -26,6 +26,8 @@ const (
 	maxKeptBytes = 64 << 20
 	// maxBatchBytes ends a batch well before a column outgrows its 32-bit offsets.
 	maxBatchBytes = 256 << 20
+	// touchedAtOnce is how many records are brought into the cache together.
+	touchedAtOnce = 16
 )
 
 // stop is an error that stops the table. Any other rejects one record.
@@ -44,6 +46,8 @@ type decoder struct {
 	cachedBytes int
 	values      values
 	calls       int
+	// touched keeps the compiler from dropping touch's reads.
+	touched byte
 
 	// The call in progress. All tables share the buffers.
 	table         *table
@@ -81,8 +85,13 @@ func NewDecoder(options Options) format.Decoder {
 // Decode implements format.Decoder.
 func (d *decoder) Decode(records []format.Record, schema *batch.Schema) *format.Decoded {
 	d.begin(records, schema)
-	for d.at < len(records) && !d.full && d.next() {
-		d.at++
+	for ; d.at < len(records) && !d.full; d.at++ {
+		if d.at%touchedAtOnce == 0 {
+			d.touched = touch(records[d.at:min(d.at+touchedAtOnce, len(records))])
+		}
+		if !d.next() {
+			break
+		}
 	}
 	d.out.Consumed = d.at
 	if schema != nil {
@@ -100,6 +109,22 @@ func (d *decoder) Decode(records []format.Record, schema *batch.Schema) *format.
 		m.forget()
 	}
 	return &d.out
+}
+
+// touch reads a byte of each cache line of the records. The processor then fetches
+// them all at once, where a parser would wait for each in turn.
+func touch(records []format.Record) (sum byte) {
+	const line, mostBytes = 64, 4 << 10
+	for i := range records {
+		if key := records[i].Key; len(key) > 0 {
+			sum += key[0]
+		}
+		value := records[i].Value
+		for at := 0; at < min(len(value), mostBytes); at += line {
+			sum += value[at]
+		}
+	}
+	return sum
 }
 
 func (d *decoder) messages() [3]*message {
