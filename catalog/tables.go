@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 )
 
@@ -21,6 +22,8 @@ type Table struct {
 	Pipeline string `json:"pipeline,omitempty"`
 	Source   string `json:"source,omitempty"`
 	Repair   Repair `json:"repair,omitzero"`
+	// Mart is set if a query defines the table's rows. It is read-only.
+	Mart *Mart `json:"mart,omitempty"`
 	// Temporary marks a table that only the session that created it can name.
 	Temporary bool `json:"temporary,omitempty"`
 }
@@ -112,6 +115,9 @@ func (c *Catalog) Claim(ctx context.Context, id, pipeline, source string) error 
 		def, ok := s.tables[id]
 		if !ok {
 			return nil, named("table with id", id, ErrNotFound)
+		}
+		if def.Mart != nil {
+			return nil, fmt.Errorf("%w: it is a mart", named("table", def.FullName().String(), ErrInUse))
 		}
 		if def.Pipeline == pipeline && def.Source == source {
 			return nil, nil

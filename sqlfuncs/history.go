@@ -76,6 +76,9 @@ func (f *funcs) restore(ctx context.Context, caller query.Caller, args []string)
 	const needs = access.Alter | access.Insert | access.Delete
 	result := newRows(text("table_schema"), text("table_name"), number("restored_version"), number("version"), number("row_count"), text("paused_pipeline"))
 	return result.Batch, f.runOnTable(ctx, "restore", needs, caller, args[0], func(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
+		if err := query.RefuseIfMart(def); err != nil {
+			return "", err
+		}
 		// The version is found first, so that a mistaken one stops no pipeline.
 		past, release, err := opened.At(ctx, point)
 		if err != nil {

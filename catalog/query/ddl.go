@@ -93,6 +93,9 @@ func (r *statement) dropDatabase(drop *ast.DBDDL) (*Result, error) {
 			return nil, fedError("drop database "+drop.DBName, pipeline.Name)
 		}
 	}
+	if err := r.refuseIfDatabaseRead(drop.DBName); err != nil {
+		return nil, err
+	}
 	err := withCodes(r.engine.catalog.DropDatabase(r.ctx, drop.DBName), codeUnknown, codeNoDatabaseToDrop, codeBadDatabaseName)
 	if err == nil && strings.EqualFold(r.ctx.GetCurrentDatabase(), drop.DBName) {
 		r.ctx.SetCurrentDatabase("")
@@ -124,6 +127,9 @@ func (r *statement) dropTables(drop *ast.DDL) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := r.refuseIfTablesRead(defs); err != nil {
+		return err
 	}
 	for _, def := range defs {
 		if def.Temporary {
@@ -190,6 +196,9 @@ func (r *statement) renameTables(rename *ast.DDL) error {
 			fed = append(fed, def)
 		}
 		renamings = append(renamings, catalog.Renaming{From: from, To: to})
+	}
+	if err := r.refuseIfRenamedAway(renamings); err != nil {
+		return err
 	}
 	if err := lake.Rename(r.ctx, renamings...); err != nil {
 		return withCodes(err, codeTableExists, codeUnknownTable, codeBadTableName)

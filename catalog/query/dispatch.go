@@ -62,7 +62,7 @@ func (r *statement) execute() (*Result, error) {
 		return nil, newError(codeAccessDenied, "Access denied for user %s: the account has been dropped or locked", r.user())
 	}
 	if r.own != nil {
-		if err := r.requireAdministrator(); err != nil {
+		if err := r.admitOwn(); err != nil {
 			return nil, err
 		}
 		return r.runOwn(r.own.Run)

@@ -121,7 +121,7 @@ func (r *statement) putView(d viewDefinition) error {
 		return err
 	}
 	if d.replaces || !exists {
-		if err := r.checkNesting(view, cmp.Or(old.FullName(), d.name)); err != nil {
+		if err := cmp.Or(r.checkNesting(view, cmp.Or(old.FullName(), d.name)), r.checkViewForMarts(view, old)); err != nil {
 			return err
 		}
 	}
@@ -244,6 +244,9 @@ func (c *clauseReader) dropViews() error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := r.refuseIfRead("drop", present...); err != nil {
+		return err
 	}
 	err := r.engine.catalog.DropViews(r.ctx, present...)
 	if errors.Is(err, catalog.ErrNotFound) {

@@ -85,6 +85,9 @@ func (r *statement) beginWrite(target ast.TableName, needs access.Privilege, ign
 	if err != nil {
 		return nil, err
 	}
+	if err := RefuseIfMart(def); err != nil {
+		return nil, err
+	}
 	opened, err := r.engine.catalog.Open(r.ctx, def)
 	if err != nil {
 		return nil, withCodes(err, codeUnknown, codeUnknownTable, codeUnknown)

@@ -28,12 +28,7 @@ func (r *statement) planSource(query ast.SelectStatement) (*selection, error) {
 
 func eachChunk(source *selection, take takeChunk) error {
 	defer source.Close()
-	forms := make([]coerce.Form, len(source.plan.Columns))
-	for i, column := range source.plan.Root.Columns() {
-		if forms[i] = coerce.FormOf(source.plan.Columns[i].Vector.Kind, source.plan.Columns[i].Fraction); column.Of.Hex {
-			forms[i].Kind = coerce.Hex
-		}
-	}
+	forms := formsOf(source.plan)
 	if err := source.Start(source.text); err != nil {
 		return err
 	}

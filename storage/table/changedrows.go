@@ -42,13 +42,28 @@ func clearBit(bitmap []uint64, row uint32) { bitmap[row/64] &^= 1 << (row % 64) 
 
 // changedBy returns the rows that differ, in the columns of a schema, between a version and the next.
 func (t *Table) changedBy(ctx context.Context, before, after *delta.State, schema *batch.Schema) ([]changedRows, error) {
-	removed, err := t.liveRowsOf(ctx, filesNotIn(before, after), false)
+	removed, added, err := t.movedBetween(ctx, before, after)
 	if err != nil {
 		return nil, err
 	}
-	added, err := t.liveRowsOf(ctx, filesNotIn(after, before), true)
+	if len(removed) > 0 && len(added) > 0 {
+		m := matcher{table: t, schema: schema, key: sharedKey(before.Metadata.Schema, after.Metadata.Schema, schema)}
+		if err := m.match(ctx, removed, added); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(append(removed, added...), changedRows.isEmpty), nil
+}
+
+// movedBetween returns the places that hold a live row in only one of two versions.
+func (t *Table) movedBetween(ctx context.Context, before, after *delta.State) (removed, added []changedRows, err error) {
+	removed, err = t.liveRowsOf(ctx, filesNotIn(before, after), false)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	added, err = t.liveRowsOf(ctx, filesNotIn(after, before), true)
+	if err != nil {
+		return nil, nil, err
 	}
 	earlier := make(map[string][]uint64, len(removed))
 	for _, c := range removed {
@@ -60,14 +75,7 @@ func (t *Table) changedBy(ctx context.Context, before, after *delta.State, schem
 			was[at], c.rows[at] = was[at]&^c.rows[at], c.rows[at]&^was[at]
 		}
 	}
-	removed, added = slices.DeleteFunc(removed, changedRows.isEmpty), slices.DeleteFunc(added, changedRows.isEmpty)
-	if len(removed) > 0 && len(added) > 0 {
-		m := matcher{table: t, schema: schema, key: sharedKey(before.Metadata.Schema, after.Metadata.Schema, schema)}
-		if err := m.match(ctx, removed, added); err != nil {
-			return nil, err
-		}
-	}
-	return slices.DeleteFunc(append(removed, added...), changedRows.isEmpty), nil
+	return slices.DeleteFunc(removed, changedRows.isEmpty), slices.DeleteFunc(added, changedRows.isEmpty), nil
 }
 
 func (t *Table) liveRowsOf(ctx context.Context, files []*delta.File, added bool) ([]changedRows, error) {

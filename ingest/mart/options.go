@@ -1,0 +1,141 @@
+package mart
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"tarn/catalog"
+	"tarn/catalog/query/lexer"
+	"tarn/ingest/spec"
+	"tarn/storage/table"
+)
+
+const (
+	expectOption  = "expect"
+	timeoutOption = "timeout"
+
+	// DefaultTimeout bounds one refresh, unless an administrator allows more.
+	DefaultTimeout = 30 * time.Minute
+	shortestEvery  = time.Second
+)
+
+// propertyDefaults has the options that are properties of the mart's table, with the values that stand for none.
+func propertyDefaults() map[string]string {
+	return map[string]string{"retention": "7d", "cluster_by": "", "storage": "merge_on_read", table.CommentProperty: ""}
+}
+
+// settings is a definition, read.
+type settings struct {
+	expectation spec.Expectation
+	checks      []string
+	timeout     time.Duration
+	properties  map[string]string
+	// next returns the first scheduled time after another. It is nil without a schedule.
+	next func(time.Time) time.Time
+}
+
+func readSettings(def catalog.Mart) (s settings, err error) {
+	s = settings{timeout: DefaultTimeout, properties: map[string]string{}}
+	properties := slices.Sorted(maps.Keys(propertyDefaults()))
+	known := slices.Concat([]string{expectOption, timeoutOption}, spec.ExpectationOptions(), properties)
+	for _, name := range slices.Sorted(maps.Keys(def.Options)) {
+		switch value := def.Options[name]; {
+		case !slices.Contains(known, name):
+			return s, spec.Refuse("option", name, known, []string{"engine", "publish", "publish_interval", "publish_to"})
+		case name == expectOption:
+			s.checks, err = splitChecks(value)
+		case name == timeoutOption:
+			if s.timeout, err = table.ParseDuration(value); err == nil && s.timeout == 0 {
+				err = errors.New("it must be above zero")
+			}
+		case slices.Contains(properties, name):
+			s.properties[name], err = value, table.CheckProperty(name, value)
+		}
+		if err != nil {
+			return s, fmt.Errorf("option %s: %w", name, err)
+		}
+	}
+	if s.expectation, err = spec.ParseExpectation(def.Options); err != nil {
+		return s, err
+	}
+	s.next, err = readSchedule(def)
+	return s, err
+}
+
+// Timeout returns how long one refresh of a mart may take, or why its definition is wrong.
+func Timeout(def catalog.Mart) (time.Duration, error) {
+	s, err := readSettings(def)
+	return s.timeout, err
+}
+
+// propertiesSince returns the table's properties, with the default for each that an earlier definition set and this one does not.
+func (s settings) propertiesSince(earlier *catalog.Mart) map[string]string {
+	properties := maps.Clone(s.properties)
+	for name, none := range propertyDefaults() {
+		if _, was := earlier.Options[name]; was {
+			properties[name] = cmp.Or(properties[name], none)
+		}
+	}
+	return properties
+}
+
+// splitChecks reads conditions that have semicolons between them.
+func splitChecks(text string) (checks []string, err error) {
+	for !lexer.IsBlank(text) {
+		var check string
+		if check, text, _ = lexer.Cut(text); lexer.IsBlank(check) {
+			continue
+		}
+		depth := 0
+		for token := range lexer.Tokens(check) {
+			if token.Is("(") {
+				depth++
+			} else if token.Is(")") {
+				depth--
+			}
+			if depth < 0 {
+				break
+			}
+		}
+		if depth != 0 {
+			return nil, fmt.Errorf("the parentheses of %q do not match", check)
+		}
+		checks = append(checks, strings.TrimSpace(check))
+	}
+	return checks, nil
+}
+
+func readSchedule(def catalog.Mart) (func(time.Time) time.Time, error) {
+	switch def.Refresh {
+	case catalog.Every:
+		interval, err := table.ParseDuration(def.Schedule)
+		if err == nil && interval < shortestEvery {
+			err = fmt.Errorf("the shortest interval is %s", shortestEvery)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("REFRESH EVERY: %w", err)
+		}
+		return func(last time.Time) time.Time { return last.Add(interval) }, nil
+	case catalog.Cron:
+		line := strings.TrimSpace(def.Schedule)
+		if !strings.Contains(line, "TZ=") || !strings.Contains(line, " ") {
+			line = "CRON_TZ=UTC " + line
+		}
+		schedule, err := cron.ParseStandard(line)
+		if err == nil && schedule.Next(time.Unix(0, 0)).IsZero() {
+			err = errors.New("no date matches it")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("REFRESH CRON %q: %w", def.Schedule, err)
+		}
+		return schedule.Next, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,117 @@
+package mart
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"tarn/catalog"
+	"tarn/storage/delta"
+	"tarn/storage/table"
+)
+
+const recordFormat = 1
+
+// record is the checkpoint of a mart's commit: what its rows reflect.
+type record struct {
+	Format int `json:"format"`
+	// ID is random, and names the kept groups that go with the commit.
+	ID string    `json:"id"`
+	At time.Time `json:"at"`
+	// Inputs holds versions, by table id.
+	Inputs map[string]int64 `json:"inputs"`
+	// Select, Signature and Fingerprint are digests: of the query's text, of that with its views, and of its translation.
+	Select      string `json:"select"`
+	Signature   string `json:"signature"`
+	Fingerprint string `json:"fingerprint"`
+	Timed       bool   `json:"timed,omitempty"`
+	// Kept says that groups were kept, and Crowded that there were too many for that.
+	Kept    bool `json:"kept,omitempty"`
+	Crowded bool `json:"crowded,omitempty"`
+	// Rebuild is how long the last one took.
+	Rebuild time.Duration `json:"rebuild_ns"`
+}
+
+// recordOf reads a checkpoint, and prefers a record that has since been moved on in memory.
+// One that cannot be read is empty, which has the mart rebuilt.
+func recordOf(checkpoint []byte, seen *record) record {
+	var r record
+	if json.Unmarshal(checkpoint, &r) != nil || r.Format != recordFormat {
+		return record{}
+	}
+	if seen != nil && seen.ID == r.ID {
+		return *seen
+	}
+	return r
+}
+
+// sight is what a look at a mart found, besides how far behind it is.
+type sight struct {
+	timed bool
+	// redefined says that its rows are those of another query.
+	redefined bool
+	// withheld says that an input has commits that marts may not see yet.
+	withheld bool
+}
+
+// look notes since when a mart has been behind. It runs no query, and opens no table whose version is the recorded one.
+func (m *Manager) look(ctx context.Context, n *node) (sight, error) {
+	before := m.update(n, nil)
+	summary, err := m.Catalog.Summary(ctx, n.def)
+	if err != nil {
+		return sight{}, err
+	}
+	r := recordOf(summary.Checkpoint, before.seen)
+	found, behind := sight{timed: r.Timed, redefined: r.Select != digest(n.def.Mart.Select)}, before.behind
+	if behind.IsZero() && r.Signature != n.signature {
+		behind = m.Now()
+	}
+	for i := 0; i < len(n.inputs) && before.behind.IsZero(); i++ {
+		first, withheld := m.firstChange(ctx, n.inputs[i], r)
+		if found.withheld = found.withheld || withheld; !first.IsZero() && (behind.IsZero() || first.Before(behind)) {
+			behind = first
+		}
+	}
+	m.update(n, func(s *state) {
+		if s.checked.Equal(before.checked) { // or else a refresh has ended meanwhile, and another look follows
+			s.behind = behind
+		}
+		if s.checked.IsZero() {
+			s.checked = r.At
+		}
+	})
+	return found, ctx.Err()
+}
+
+// firstChange returns when an input's rows or columns first differed from what a record reflects, or zero.
+// An input that cannot be read counts as changed, so that a refresh reports it.
+func (m *Manager) firstChange(ctx context.Context, input catalog.Table, r record) (first time.Time, withheld bool) {
+	version := r.Inputs[input.ID]
+	summary, err := m.Catalog.Summary(ctx, input)
+	if err == nil && summary.Version == version {
+		return time.Time{}, false
+	}
+	snapshots, release, err := m.Catalog.PinCommitted(ctx, input)
+	if err != nil {
+		return m.Now(), false
+	}
+	defer release()
+	withheld = snapshots[0].Version < summary.Version
+	difference, letGo, err := snapshots[0].Since(ctx, version)
+	if errors.Is(err, delta.ErrGone) {
+		return r.At, withheld
+	} else if err != nil {
+		return m.Now(), withheld
+	}
+	defer letGo()
+	return difference.First, withheld
+}
+
+func versionsOf(inputs []catalog.Table, snapshots map[string]*table.Snapshot) map[string]int64 {
+	versions := make(map[string]int64, len(inputs))
+	for _, input := range inputs {
+		versions[input.ID] = snapshots[input.ID].Version
+	}
+	return versions
+}
