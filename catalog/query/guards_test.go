@@ -68,7 +68,7 @@ func TestOtherStatementsAreRefusedByName(t *testing.T) {
 		"CREATE UNIQUE INDEX i ON items (id)":      "UNIQUE",
 		"LOCK TABLES items WRITE, items AS i READ": "LOCK TABLES",
 		"EXPLAIN DELETE FROM items":                "EXPLAIN",
-		"SELECT 1 INTO DUMPFILE 'x'":                         "INTO",
+		"SELECT 1 INTO DUMPFILE 'x'":               "INTO",
 		"SET GLOBAL max_connections = 5":           "SET GLOBAL",
 		"SET NAMES latin1":                         "latin1",
 		"SET sql_mode = 'NO_BACKSLASH_ESCAPES'":    "NO_BACKSLASH_ESCAPES",
