@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -147,13 +146,10 @@ func TestDirectLarge(t *testing.T) {
 	})
 	d.tarn("ALTER CONNECTION pg SET (max_connections = '1')")
 	d.create("commit_interval = '1ms'")
-	d.server.Await(t, "a part of the copy to be committed", func() error {
-		got, err := d.server.Try("SELECT version > 0, row_count FROM tarn.tables WHERE table_name = 't'")
-		if state := strings.Join(joined(got.Strings()), ""); err != nil || state != "1 0" {
-			return fmt.Errorf("got %q, %w", state, err)
-		}
-		return nil
-	})
+	require.Eventually(t, func() bool {
+		got, err := d.server.Try("SELECT 1 FROM tarn.tables WHERE table_name = 't' AND version > 0 AND row_count = 0")
+		return err == nil && len(got.Rows) > 0
+	}, 3*time.Minute, 5*time.Millisecond, "a part of the copy is committed, and not shown")
 	d.server.Kill(t)
 	d.server.Start(t).Query(t, "CALL sync('public')")
 	stopWriting()
