@@ -14,7 +14,7 @@ import (
 )
 
 // summaryFolder changes its name whenever Summary's encoding does.
-const summaryFolder = "summaries-v1"
+const summaryFolder = "summaries-v2"
 
 // Summary describes a table without its list of files. It is read-only.
 type Summary struct {
@@ -30,6 +30,8 @@ type Summary struct {
 	Round int64
 	// Rows includes the live tail. Files and Bytes count data files.
 	Rows, Files, Bytes int64
+	// Newest is Snapshot.NewestTimes. Only a saved summary has it.
+	Newest map[int32]time.Time
 }
 
 // savedSummary is a summary in the state folder. It holds only while the lake shows the same stamp.
@@ -92,7 +94,9 @@ func (c *Catalog) SaveSummary(ctx context.Context, def Table) {
 	if saved := h.saved.Load(); saved != nil && saved.Version == committed.Version {
 		return
 	}
-	if err := c.writeSummary(ctx, h, summarize(committed, committed)); err != nil && ctx.Err() == nil {
+	summary := summarize(committed, committed)
+	summary.Newest = committed.NewestTimes()
+	if err := c.writeSummary(ctx, h, summary); err != nil && ctx.Err() == nil {
 		c.config.Logger.Warn("table summary not saved", "table", def.FullName().String(), "error", err)
 	}
 }

@@ -150,7 +150,7 @@ func TestSummaryIsCheapAndNeverStale(t *testing.T) {
 	rows, _ = rowsAfterRestart(def)
 	require.EqualValues(t, 4, rows)
 
-	require.NoError(t, os.WriteFile(state+"/summaries-v1/"+def.ID+".json", []byte(`{"Summ`), 0o600))
+	require.NoError(t, os.WriteFile(state+"/summaries-v2/"+def.ID+".json", []byte(`{"Summ`), 0o600))
 	rows, _ = rowsAfterRestart(def)
 	require.EqualValues(t, 4, rows)
 

@@ -34,7 +34,7 @@ func (c *tableCase) peek(from *catalog.Catalog) {
 	opened, saved := from.Peek(c.def)
 	if c.stored = saved; opened != nil {
 		committed := opened.Committed()
-		c.live, c.changes = opened.Live(), opened.Live().Rows()
+		c.live, c.changes = opened.Live(), opened.RowsChanged()
 		c.stored = &catalog.Summary{
 			Schema: c.live.Schema, Properties: c.live.Properties, Rows: c.live.Rows(),
 			Version: committed.Version, Time: committed.Time, Checkpoint: committed.Checkpoint, OpenRejects: committed.OpenRejects(),
@@ -111,7 +111,7 @@ func (c *tableCase) newest() (time.Time, error) {
 	if !table.HoldsTimes(field) {
 		return time.Time{}, fmt.Errorf("its timestamp_column %s is not a date, datetime or timestamp", field.Name)
 	}
-	newest := c.stored.Time
+	newest := c.stored.Newest[field.ID]
 	if c.live != nil {
 		newest = c.live.Newest(field)
 	}

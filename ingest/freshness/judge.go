@@ -181,7 +181,8 @@ func (v *verdict) judgeNewestRow() bool {
 func (v *verdict) judgeHealthy() {
 	changed := !v.track.changedAt.IsZero() && v.now.Sub(v.track.changedAt) <= v.row.Limit
 	scheduled := !v.progress.Due.IsZero()
-	if changed || v.row.Lag > 0 && v.reading() || scheduled && (v.row.Lag > 0 || v.row.Unread > 0 || v.status.Waiting) || v.expected.Every > 0 {
+	pending := v.row.Lag > 0 || v.row.Unread > 0 || v.status.Waiting
+	if changed || pending && (scheduled || v.reading()) || v.expected.Every > 0 {
 		v.row.State = Fresh
 	} else {
 		v.row.State = Idle

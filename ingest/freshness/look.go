@@ -191,14 +191,15 @@ func (l *look) atPipeline(f *spec.Feeder, p *pipelineTrack, rows []Table) {
 		raise(alert.Failed, Failed, f.LastError, false)
 	}
 
+	read := f.State != spec.Paused && f.State != spec.Stopped && f.State != spec.Retrying
 	if f.RetainedBytes != nil {
 		window := limit / walWindows
-		if f.State != spec.Paused && f.State != spec.Stopped {
+		if read {
 			window = max(window, walWindowMin)
 		}
 		p.wal.observe(l.now, *f.RetainedBytes, window)
 	}
-	if !p.wal.growing() {
+	if !p.wal.growing(read) {
 		if p.wal.doubtful() {
 			raise(alert.WAL, "", "", true)
 		}

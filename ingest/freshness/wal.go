@@ -1,9 +1,12 @@
 package freshness
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
-	// A slot is warned of when its low point has not fallen for this many windows, and has risen by walGrowthMin.
+	// A slot is warned of when its low point has risen by walGrowthMin, and has then not fallen for this many windows.
 	walWindows   = 3
 	walGrowthMin = 64 << 20
 	// walWindowMin holds for a slot that is being read: Postgres frees its WAL in steps that can be this far apart.
@@ -15,7 +18,9 @@ type walTrend struct {
 	// base is what was retained when the present rise began, and floor the low point of its last window.
 	began       time.Time
 	base, floor int64
-	windows     int
+	// windows counts those since it rose by walGrowthMin, and first is the low point of the first of them.
+	windows int
+	first   int64
 
 	opened time.Time
 	low    int64
@@ -28,12 +33,16 @@ func (w *walTrend) observe(now time.Time, retained int64, window time.Duration) 
 		*w = walTrend{began: now, base: retained, floor: retained, opened: now, low: retained, fallen: !w.began.IsZero()}
 	}
 	if w.low = min(w.low, retained); now.Sub(w.opened) >= window {
-		w.floor, w.opened, w.low = w.low, now, retained
-		w.windows++
+		if w.floor, w.opened, w.low = w.low, now, retained; w.floor-w.base >= walGrowthMin {
+			w.first, w.windows = cmp.Or(w.first, w.floor), w.windows+1
+		}
 	}
 }
 
-func (w *walTrend) growing() bool { return w.windows >= walWindows && w.floor-w.base >= walGrowthMin }
+// growing asks more of a slot that is being read, which settles at a higher level when its database gets busier.
+func (w *walTrend) growing(read bool) bool {
+	return w.windows >= walWindows && (!read || w.floor-w.first >= walGrowthMin)
+}
 
 // doubtful reports a slot that may have been growing before the server started.
 func (w *walTrend) doubtful() bool { return !w.fallen && (w.began.IsZero() || w.floor >= walGrowthMin) }

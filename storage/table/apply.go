@@ -80,7 +80,9 @@ func (w *Writer) apply(ctx context.Context, change Change) (err error) {
 		if err := a.applyRows(); err != nil {
 			return err
 		}
+		w.table.changes.Add(int64(change.Rows.Len()))
 	}
+	w.table.changes.Add(int64(len(change.Delete)))
 	if err := a.takeRejects(MaxChangeRows); err != nil {
 		return err
 	}

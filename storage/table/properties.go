@@ -73,6 +73,8 @@ func CheckProperty(name, value string) error {
 		if value != "" && value != "utf8mb4_0900_ai_ci" && value != "utf8mb4_0900_bin" {
 			return fmt.Errorf("collation is 'utf8mb4_0900_bin' or 'utf8mb4_0900_ai_ci', not %q", value)
 		}
+	case ExpectEveryProperty, TimestampColumnProperty, AlertToProperty:
+		return checkExpectation(name, value)
 	case clusterByProperty:
 	default:
 		return fmt.Errorf("unknown table property %q: use %s", name, strings.Join(PropertyNames, ", "))

@@ -48,6 +48,7 @@ type Table struct {
 	live, committed atomic.Pointer[Snapshot]
 	schema          atomic.Pointer[batch.Schema]
 	veil            atomic.Pointer[veil]
+	changes         atomic.Int64
 
 	// boundary is held by a Group from Begin to Publish, and by others while they start a commit.
 	boundary turn
@@ -120,6 +121,9 @@ func open(ctx context.Context, env *Env, root string, log *delta.Log) (*Table, e
 
 // Root returns the table's folder in the lake.
 func (t *Table) Root() string { return t.root }
+
+// RowsChanged counts the rows written and deleted since the table was opened.
+func (t *Table) RowsChanged() int64 { return t.changes.Load() }
 
 // Schema returns the writer's current schema, committed or not.
 func (t *Table) Schema() *batch.Schema { return t.schema.Load() }
