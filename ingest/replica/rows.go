@@ -256,9 +256,10 @@ func (r *relation) print(message []byte) []byte {
 	for name, cells := range map[string]tuple{"before": old, "after": new} {
 		values := map[string]any{}
 		for i, cell := range cells {
-			if cell.kind == textCell {
+			switch cell.kind {
+			case textCell:
 				values[r.columns[i].Name] = string(cell.text)
-			} else if cell.kind == nullCell {
+			case nullCell:
 				values[r.columns[i].Name] = nil
 			}
 		}
