@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tarn/ingest/landing"
-	"tarn/ingest/source"
 	"tarn/ingest/sourcedb"
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 	"tarn/storage/table"
 )
 
@@ -86,7 +86,7 @@ func (s *session) startCopy(members []*member) {
 	exported, done := s.snapshot, make(chan error, 1)
 	s.copying = done
 	s.background.Go(func() {
-		done <- source.Contain(func() error { return s.copyAll(s.aside, members, exported) })
+		done <- guard.Contain(func() error { return s.copyAll(s.aside, members, exported) })
 	})
 }
 
@@ -108,7 +108,7 @@ func (s *session) copyAll(ctx context.Context, members []*member, exported *snap
 	for _, m := range members {
 		c := &tableCopy{member: m, session: s, db: db, snapshot: exported}
 		tables.Go(func() error {
-			err := source.Contain(func() error { return c.run(ctx) })
+			err := guard.Contain(func() error { return c.run(ctx) })
 			if err != nil {
 				m.writer.Rollback()
 			}
@@ -164,7 +164,7 @@ func (c *tableCopy) run(ctx context.Context) error {
 	ranges, ctx := errgroup.WithContext(ctx)
 	ranges.SetLimit(c.db.Connections())
 	for _, within := range slices.Clone(p.Left) {
-		ranges.Go(func() error { return source.Contain(func() error { return c.copyRange(ctx, reader, within) }) })
+		ranges.Go(func() error { return guard.Contain(func() error { return c.copyRange(ctx, reader, within) }) })
 	}
 	return ranges.Wait()
 }

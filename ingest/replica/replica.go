@@ -19,9 +19,9 @@ import (
 
 	"tarn/catalog"
 	"tarn/ingest/landing"
-	"tarn/ingest/source"
 	"tarn/ingest/sourcedb"
 	"tarn/ingest/spec"
+	"tarn/storage/guard"
 )
 
 const (
@@ -100,7 +100,7 @@ func (r *Runner) run() {
 			continue
 		}
 		began := time.Now()
-		err := source.Contain(newSession(r).run)
+		err := guard.Contain(newSession(r).run)
 		if err == nil || time.Since(began) > lastBackoff {
 			backoff = firstBackoff
 		}

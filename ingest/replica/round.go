@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"tarn/ingest/repair"
-	"tarn/ingest/source"
 	"tarn/ingest/spec"
+	"tarn/storage/guard"
 )
 
 // round is one that is being committed while the stream goes on.
@@ -55,7 +55,7 @@ func (s *session) startRound(goals []*goal) error {
 		return err
 	}
 	s.background.Go(func() {
-		r.ended <- source.Contain(func() error {
+		r.ended <- guard.Contain(func() error {
 			if err := sealed.Commit(s.ctx); err != nil {
 				return err
 			}
