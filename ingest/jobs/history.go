@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"tarn/storage/guard"
 )
 
 // HistoryRuns is how many finished runs are remembered.
@@ -77,6 +79,7 @@ type reporterKey struct{}
 
 // Report records how far the job that ctx belongs to has come. Outside a job it does nothing.
 func Report(ctx context.Context, progress string) {
+	guard.Beat(ctx)
 	if report, ok := ctx.Value(reporterKey{}).(func(string)); ok {
 		report(progress)
 	}
