@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -46,6 +47,24 @@ func (s *socket) Read(p []byte) (n int, err error) {
 	}
 	s.lastRead, err = s.Conn.Read(p)
 	return s.lastRead, err
+}
+
+// gather lets packets pile up for a while. Each would otherwise wake the runtime's poller, at a cost to both ends.
+func (s *socket) gather(d time.Duration) error {
+	if err := s.wakeAfter(readBytes); err != nil {
+		return err
+	}
+	time.Sleep(d)
+	return s.wakeAfter(1)
+}
+
+func (s *socket) wakeAfter(bytes int) error {
+	raw, err := s.Conn.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return err
+	}
+	// Where the option is refused, reading is only slower.
+	return raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
 }
 
 func connect(ctx context.Context, db *sourcedb.DB) (*sender, error) {

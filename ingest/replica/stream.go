@@ -76,7 +76,9 @@ func (s *stream) read() error {
 				chunk = nil
 			}
 			if lastRead < shortRead {
-				time.Sleep(gathering)
+				if err := s.socket.gather(gathering); err != nil {
+					return err
+				}
 			}
 		}
 		return s.socket.SetReadDeadline(time.Now().Add(s.silence))

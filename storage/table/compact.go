@@ -31,8 +31,13 @@ type Compacted struct {
 	Rows, Bytes int64
 }
 
-// NeedsCompaction reports whether Compact has something to do.
-func (t *Table) NeedsCompaction() bool { return len(dueForCompaction(t.Committed())) > 0 }
+// NeedsCompaction reports whether Compact has something to do. A withheld table waits, since
+// nobody reads its new files yet, and merging them would slow the work that fills it.
+func (t *Table) NeedsCompaction() bool {
+	committed := t.Committed()
+	_, round := committed.Round()
+	return round != unfinished && len(dueForCompaction(committed)) > 0
+}
 
 func dueForCompaction(s *Snapshot) []Part {
 	order, tiers := s.sortOrder(), map[int][]Part{}

@@ -180,6 +180,23 @@ func TestAWithheldTableKeepsItsOldRowsThroughRoundsAndVacuum(t *testing.T) {
 	require.Equal(t, [2]string{"4", "4"}, p.seen())
 }
 
+func TestAWithheldTableIsCompactedOnlyOnceItIsShown(t *testing.T) {
+	p := newPair(t)
+	w := p.writerOf(0)
+	p.group.Withhold(w)
+	for id := range 10 {
+		rows := batch.New(p.tables[0].Schema())
+		addRow(rows, batch.Upsert, fmt.Sprint(id), "copied")
+		require.NoError(t, w.Apply(t.Context(), table.Change{Rows: rows}))
+		require.NoError(t, w.Commit(t.Context(), "COPY"))
+	}
+	require.False(t, p.tables[0].NeedsCompaction())
+	p.group.Reveal(p.tables[0])
+	p.transact(1)
+	p.record(p.commitRound())
+	require.True(t, p.tables[0].NeedsCompaction())
+}
+
 func TestAStatementShowsThroughAVeil(t *testing.T) {
 	for name, statement := range map[string]func(*table.Hold, int64) error{
 		"update": func(h *table.Hold, _ int64) error {
