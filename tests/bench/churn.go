@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -82,18 +81,6 @@ func (m *mirror) check(t harness.T) {
 	answerOf(m.encoder.columns, m.source.table()).check(t, "tarn", got)
 }
 
-// settle waits for the upkeep that earlier work has left.
-func (m *mirror) settle(t harness.T) {
-	m.tarn.Await(t, "tarn to fall idle", func() error {
-		before := m.tarn.CPU(t)
-		time.Sleep(time.Second)
-		if m.tarn.CPU(t)-before > 100*time.Millisecond {
-			return errors.New("still busy")
-		}
-		return nil
-	})
-}
-
 type churnResult struct {
 	rate, perCPUSecond float64
 	peakRSS            int
@@ -107,7 +94,7 @@ func (m *mirror) churn(t harness.T) churnResult {
 	require.NoError(t, p.BeginTransaction())
 	p.sendAll(t, m.source.changes(m.events))
 	log.Printf("produced %d changes of %d bytes on average", m.events, p.bytes/m.events)
-	m.settle(t)
+	m.tarn.Settle(t)
 	syscall.Sync() // or tarn's first fsync would wait for the broker's pages
 	filesBefore := m.tarn.Lake.Sizes(t, m.tarn.Lake.URL)
 
@@ -126,7 +113,7 @@ func (m *mirror) churn(t harness.T) churnResult {
 	log.Printf("tarn: %.0f events/s", result.rate)
 	require.NoError(t, profiler.Wait())
 
-	m.settle(t)
+	m.tarn.Settle(t)
 	result.peakRSS = m.tarn.PeakRSS(t)
 	for path, size := range m.tarn.Lake.Sizes(t, m.tarn.Lake.URL) {
 		if _, old := filesBefore[path]; !old {

@@ -4,6 +4,7 @@ package harness
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -148,4 +149,16 @@ func atoi(t T, text string) int {
 	n, err := strconv.Atoi(text)
 	require.NoError(t, err)
 	return n
+}
+
+// Settle waits for the upkeep that earlier work has left.
+func (s *Tarn) Settle(t T) {
+	s.Await(t, "tarn to fall idle", func() error {
+		before := s.CPU(t)
+		time.Sleep(time.Second)
+		if s.CPU(t)-before > 100*time.Millisecond {
+			return errors.New("still busy")
+		}
+		return nil
+	})
 }

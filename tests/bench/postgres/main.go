@@ -92,7 +92,9 @@ func mirror(t harness.T, server *harness.Tarn, name string) {
 	server.Query(t, fmt.Sprintf("CALL sync('%s')", name))
 }
 
+// checkMirror also waits out the table's upkeep, which would slow whatever is timed next.
 func checkMirror(t harness.T, pg *harness.Postgres, server *harness.Tarn, name string) {
+	defer server.Settle(t)
 	const digest = "SELECT status, COUNT(*), SUM(id), SUM(customer), SUM(stake), SUM(LENGTH(market)), MAX(reference) FROM %s.bets GROUP BY status ORDER BY status"
 	require.Equal(t, pg.Query(t, fmt.Sprintf(digest, "public")).Strings(), server.Query(t, fmt.Sprintf(digest, name)).Strings())
 }

@@ -25,6 +25,7 @@ func damage(t harness.T, server *harness.Tarn, name, condition string) {
 	} {
 		server.Query(t, strings.NewReplacer("$", name, "?", condition).Replace(statement))
 	}
+	server.Settle(t)
 }
 
 // measureRepair times a backfill of the whole table in which every hundredth row is wrong, and one of a wrong hundredth by its WHERE.
