@@ -80,25 +80,34 @@ func (b *Batch) Truncate(rows int) {
 
 // AppendRows copies the given rows, with their orders but not their operations, from a batch of the same schema.
 func (b *Batch) AppendRows(from *Batch, rows []uint32) {
-	appendRows := (*Column).AppendRows
-	if areConsecutive(rows) { // as in a bulk load
-		appendRows = func(to, from *Column, rows []uint32) { to.AppendRange(from, int(rows[0]), int(rows[0])+len(rows)) }
+	each := func(copyCells func(to, from *Column)) {
+		for i := range b.Columns {
+			copyCells(&b.Columns[i], &from.Columns[i])
+		}
+		if from.Orders.Len() > 0 {
+			copyCells(&b.Orders, &from.Orders)
+		}
 	}
-	for i := range b.Columns {
-		appendRows(&b.Columns[i], &from.Columns[i], rows)
+	// A bulk load is long runs of consecutive rows, even where several readers took turns.
+	const runMin = 32
+	for run := leadingRun(rows); run >= runMin; run = leadingRun(rows) {
+		first := int(rows[0])
+		each(func(to, from *Column) { to.AppendRange(from, first, first+run) })
+		rows = rows[run:]
 	}
-	if from.Orders.Len() > 0 {
-		appendRows(&b.Orders, &from.Orders, rows)
+	if len(rows) > 0 {
+		each(func(to, from *Column) { to.AppendRows(from, rows) })
 	}
 }
 
-func areConsecutive(rows []uint32) bool {
+// leadingRun counts the consecutive rows at the start.
+func leadingRun(rows []uint32) int {
 	for i, row := range rows {
 		if row != rows[0]+uint32(i) {
-			return false
+			return i
 		}
 	}
-	return len(rows) > 0
+	return len(rows)
 }
 
 // View returns a batch that holds today's rows however many are appended to b later.

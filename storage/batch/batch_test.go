@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"math/big"
 	"testing"
@@ -73,4 +74,23 @@ func TestTypesRoundTripThroughTheirNames(t *testing.T) {
 	}
 	_, err := batch.ParseType("decimal(39,0)")
 	require.Error(t, err)
+}
+
+func TestAppendRowsKeepsTheOrderOfRunsAndStrays(t *testing.T) {
+	schema := &batch.Schema{Fields: []batch.Field{{Name: "name", Type: batch.Of(batch.String)}}}
+	from, to := batch.New(schema), batch.New(schema)
+	for row := range 200 {
+		from.Columns[0].AppendBytes(fmt.Append(nil, row))
+	}
+	var rows []uint32
+	for _, run := range [][2]uint32{{100, 150}, {0, 40}, {199, 200}, {40, 100}} {
+		for row := run[0]; row < run[1]; row++ {
+			rows = append(rows, row)
+		}
+	}
+	to.AppendRows(from, rows)
+	require.Equal(t, len(rows), to.Len())
+	for i, row := range rows {
+		require.Equal(t, fmt.Sprint(row), string(to.Columns[0].Bytes(i)))
+	}
 }

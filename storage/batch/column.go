@@ -11,11 +11,16 @@ import (
 type State uint8
 
 // The states of a cell. Unchanged occurs only in upserts: the cell takes the stored row's value.
+// So does Absent, which is for a column that the source has dropped, and is NULL if no row is stored.
 const (
 	Present State = iota
 	Null
 	Unchanged
+	Absent
 )
+
+// Keeps reports whether the cell takes the stored row's value.
+func (s State) Keeps() bool { return s >= Unchanged }
 
 // Column is an append-only vector of one type, held in Words or as bytes (see Type.InWords).
 // A cell that is not Present holds zero or no bytes. Appending never changes earlier
@@ -115,6 +120,9 @@ func (c *Column) AppendNull() { c.appendEmpty(Null) }
 
 // AppendUnchanged adds a cell that keeps the stored row's value.
 func (c *Column) AppendUnchanged() { c.appendEmpty(Unchanged) }
+
+// AppendAbsent adds a cell that keeps the stored row's value, or is NULL if there is no such row.
+func (c *Column) AppendAbsent() { c.appendEmpty(Absent) }
 
 // AppendNulls adds count NULLs.
 func (c *Column) AppendNulls(count int) {
