@@ -30,6 +30,8 @@ type Summary struct {
 	Round int64
 	// Rows includes the live tail. Files and Bytes count data files.
 	Rows, Files, Bytes int64
+	// NextVacuum is set only in a saved summary, once its version has been vacuumed.
+	NextVacuum time.Time `json:",omitzero"`
 	// Newest is Snapshot.NewestTimes. Only a saved summary has it.
 	Newest map[int32]time.Time
 }
@@ -86,19 +88,40 @@ func (c *Catalog) Summaries(ctx context.Context, defs []Table) ([]Summary, []err
 // SaveSummary writes an open table's summary to the state folder, if it has changed, to speed
 // up the next start. Nothing depends on it, so a failure is only logged.
 func (c *Catalog) SaveSummary(ctx context.Context, def Table) {
+	c.SaveVacuumed(ctx, def, 0, time.Time{})
+}
+
+// SaveVacuumed is SaveSummary after the vacuum of a version, which needs no other before next.
+func (c *Catalog) SaveVacuumed(ctx context.Context, def Table, version int64, next time.Time) {
 	h, err := c.handle(def)
 	if err != nil || def.Temporary || h.opened.Load() == nil {
 		return
 	}
 	committed := h.opened.Load().Committed()
-	if saved := h.saved.Load(); saved != nil && saved.Version == committed.Version {
+	if committed.Version != version {
+		next = time.Time{}
+	}
+	if saved := h.saved.Load(); saved != nil && saved.Version == committed.Version && next.IsZero() {
 		return
 	}
 	summary := summarize(committed, committed)
-	summary.Newest = committed.NewestTimes()
+	summary.Newest, summary.NextVacuum = committed.NewestTimes(), next
 	if err := c.writeSummary(ctx, h, summary); err != nil && ctx.Err() == nil {
 		c.config.Logger.Warn("table summary not saved", "table", def.FullName().String(), "error", err)
 	}
+}
+
+// NextVacuum returns what SaveVacuumed said of a table's newest commit, or zero. It opens no table.
+func (c *Catalog) NextVacuum(ctx context.Context, def Table) (next time.Time) {
+	h, err := c.handle(def)
+	if err != nil {
+		return next
+	}
+	saved, opened := c.loadSummary(ctx, h), h.opened.Load()
+	if saved == nil || opened != nil && opened.Committed().Version != saved.Version {
+		return next
+	}
+	return saved.NextVacuum
 }
 
 func (c *Catalog) summaryPath(def Table) string {

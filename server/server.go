@@ -23,6 +23,7 @@ import (
 	"tarn/catalog/query"
 	"tarn/ingest/heal"
 	"tarn/ingest/jobs"
+	"tarn/ingest/mart"
 	"tarn/ingest/pipeline"
 	"tarn/ingest/upkeep"
 	"tarn/server/login"
@@ -53,7 +54,9 @@ type Config struct {
 	Setup []string
 	// DogStatsD, if set, is the host:port or unix:// socket to which metrics are sent.
 	DogStatsD string
-	Logger    *slog.Logger
+	// Patience is how long a table's work may make no progress before it is restarted. Zero means a minute.
+	Patience time.Duration
+	Logger   *slog.Logger
 }
 
 // Server is a running tarn.
@@ -72,6 +75,7 @@ type Server struct {
 	catalog    *catalog.Catalog
 	jobs       *jobs.Runner
 	pipelines  *pipeline.Manager
+	marts      *mart.Manager
 	engine     *query.Engine
 	monitoring *monitoring
 	mysql      *mysql.Server
@@ -142,6 +146,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.prepareBackground(lake, budget, state)
 	services := sqlfuncs.Services{Lake: lake, Catalog: s.catalog, Pipelines: s.pipelines, Jobs: s.jobs}
 	sqlfuncs.Register(s.engine, services)
+	s.marts = s.prepareMarts(budget, state)
 	if err := s.prepareMonitoring(ctx, lake); err != nil {
 		return err
 	}
@@ -154,6 +159,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.serveHTTP(httpListener, certificate)
 	s.pipelines.Start(context.WithoutCancel(ctx))
 	services.ResumeRepairs()
+	s.marts.Start()
 	s.monitoring.freshness.Start()
 	if err := s.runSetup(ctx); err != nil {
 		return err
@@ -172,7 +178,7 @@ func (s *Server) prepareBackground(lake blob.Store, budget *memory.Budget, state
 	for kind, more := range map[string]int{heal.KindRepair: 2, heal.KindVerify: 1} {
 		workers, kindWorkers[kind] = workers+more, more
 	}
-	s.jobs = jobs.NewRunner(jobs.Config{Workers: workers, KindWorkers: kindWorkers, Now: time.Now, Logger: logger})
+	s.jobs = jobs.NewRunner(jobs.Config{Workers: workers, KindWorkers: kindWorkers, Patience: s.config.Patience, Now: time.Now, Logger: logger})
 	upkeep.Start(s.catalog, s.jobs, time.Now)
 	s.pipelines = pipeline.NewManager(pipeline.Config{
 		Catalog: s.catalog, Store: lake, Budget: budget, SpillDir: filepath.Join(state, "spill"), Jobs: s.jobs, Evaluator: s.engine,

@@ -177,7 +177,7 @@ func (f *feed) evolve(w *work, d *format.Decoded) error {
 	if err := f.needRepair(f.doubtOfDefaults(d.Evolve)); err != nil {
 		return err
 	}
-	schema, err := f.writer.Evolve(f.runner.ctx, landing.ColumnsFor(d.Evolve))
+	schema, err := f.writer.Evolve(f.ctx, landing.ColumnsFor(d.Evolve))
 	if err != nil {
 		return fmt.Errorf("record %s: %w", position, err)
 	}

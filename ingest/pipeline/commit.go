@@ -1,10 +1,12 @@
 package pipeline
 
 import (
+	"context"
 	"slices"
 	"time"
 
-	"tarn/ingest/source"
+	"tarn/ingest/jobs"
+	"tarn/storage/guard"
 	"tarn/storage/table"
 )
 
@@ -14,7 +16,7 @@ const lazyCommitInterval = 5 * time.Minute
 // commitWithin notes that the writer holds something to commit.
 func (f *feed) commitWithin(d time.Duration) { f.commitAt = earliest(f.commitAt, time.Now().Add(d)) }
 
-// commitIfDue starts a commit on another goroutine, so that applying goes on.
+// commitIfDue starts a commit on another worker, so that applying goes on.
 func (f *feed) commitIfDue() {
 	if f.committing || f.rebuild != nil || f.commitAt.IsZero() {
 		return
@@ -27,20 +29,25 @@ func (f *feed) commitIfDue() {
 	for _, g := range f.goals {
 		g.covered = g.reached
 	}
-	writer := f.writer
-	f.runner.manager.commits.submit(func() {
-		err := source.Contain(func() error { return writer.Commit(f.runner.ctx, table.StreamingOperation) })
-		f.post(func(in *inbox) { in.commitEnded, in.commitErr = true, err })
-	})
+	f.committer = f.writer
+	f.commits.Wake()
+}
+
+// commit is the feed's other task.
+func (f *feed) commit(ctx context.Context) {
+	err := jobs.Blame(ctx, guard.Contain(func() error { return f.committer.Commit(ctx, table.StreamingOperation) }))
+	f.post(func(in *inbox) { in.commitEnded, in.commitErr = true, err })
 }
 
 func (f *feed) endCommit(err error) {
-	f.committing = false
+	f.committing, f.committer = false, nil
 	switch {
 	case f.writer == nil: // it has gone back already
 	case err != nil:
 		f.restart(err)
 	default:
+		f.turns.Recovered()
+		f.commits.Recovered()
 		f.version, f.fault, f.failures = f.writer.Table().Committed().Version, nil, 0
 		for _, g := range f.goals {
 			g.committed = g.covered

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -10,14 +9,11 @@ import (
 	"tarn/ingest/format"
 	"tarn/ingest/source"
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 )
 
-const (
-	// turnMax is how long a feed takes new chunks before it publishes and lets others have its worker.
-	turnMax = 100 * time.Millisecond
-	// aheadMax bounds the chunks being decoded for one table, whose applying is serial.
-	aheadMax = 6
-)
+// turnMax is how long a feed takes new chunks before it publishes and lets others have its worker.
+const turnMax = 100 * time.Millisecond
 
 // errOutage ends a turn whose next record cannot be decoded for now. Nothing is undone.
 var errOutage = errors.New("the record must wait")
@@ -66,12 +62,11 @@ func (f *feed) consume() error {
 }
 
 func (f *feed) drain() error {
-	ahead := min(runtime.GOMAXPROCS(0)+1, aheadMax)
 	for deadline := time.Now().Add(turnMax); ; {
 		if err := f.reviewHolds(); err != nil {
 			return err
 		}
-		late := due(deadline)
+		late, ahead := due(deadline), f.chunksAhead()
 		var ended error
 		for !late && len(f.queue) < ahead {
 			var chunk source.Chunk
@@ -97,11 +92,14 @@ func (f *feed) drain() error {
 		if err != nil {
 			return err
 		}
+		f.rate.records += len(w.records)
 		if f.queue = slices.Delete(f.queue, 0, 1); !held {
 			f.release(w)
 		}
 		f.chunks.Add(1)
 		f.flowing = true
+		guard.Beat(f.ctx)
+		f.resize()
 		f.commitIfDue()
 	}
 }
@@ -136,7 +134,7 @@ func (f *feed) decodeAhead(w *work) {
 }
 
 func (w *work) decode(decoders *sync.Pool, schema *batch.Schema) {
-	w.err = source.Contain(func() (err error) {
+	w.err = guard.Contain(func() (err error) {
 		if w.records, err = w.chunk.Records(); err != nil {
 			return stopFor(err)
 		}

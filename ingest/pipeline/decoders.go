@@ -41,7 +41,7 @@ func (r *runner) decodersFor(f *feed) *sync.Pool {
 }
 
 func (r *runner) newDecoder(options events.Options) format.Decoder {
-	if r.routes.Kind.Database {
+	if r.routes().Kind.Database {
 		return poll.NewDecoder()
 	}
 	return events.NewDecoder(options)

@@ -121,7 +121,7 @@ func TestPipelineOptionsAreChecked(t *testing.T) {
 		`did you mean "commit_interval"?`:          {"comit_intervall": "1s"},
 		`did you mean "topics"?`:                   {"topic": "a"},
 		`unknown option "zzz"; use one of: topics`: {"zzz": "a"},
-		`option "schedule" is not supported yet`:   {"schedule": "1h"},
+		`option "path" is not supported yet`:       {"path": "a/*"},
 		`value "csv" is not supported yet`:         {"format": "csv"},
 		`connection "pg" does not exist`:           {"backfill_from": "pg"},
 		"must be postgres or mysql":                {"backfill_from": "bus"},

@@ -9,8 +9,8 @@ import (
 	"tarn/catalog"
 	"tarn/ingest/format"
 	"tarn/ingest/landing"
-	"tarn/ingest/source"
 	"tarn/ingest/spec"
+	"tarn/storage/guard"
 	"tarn/storage/table"
 )
 
@@ -24,6 +24,9 @@ type errand struct {
 func (f *feed) ask(ctx context.Context, run func() error) error {
 	done := make(chan error, 1)
 	if !f.post(func(in *inbox) { in.errands = append(in.errands, errand{run, done}) }) && f.runner.watchCtx.Err() == nil {
+		if f.isClosing() {
+			return spec.ErrReplaced
+		}
 		return nil // it has no table
 	}
 	select {
@@ -37,11 +40,11 @@ func (f *feed) ask(ctx context.Context, run func() error) error {
 }
 
 func (f *feed) runErrands() {
-	if f.committing || f.rebuild != nil || f.closed != nil {
+	if f.committing || f.rebuild != nil || f.closing {
 		return
 	}
 	for _, e := range f.errands {
-		err := source.Contain(func() error { return f.runErrand(e) })
+		err := guard.Contain(func() error { return f.runErrand(e) })
 		e.done <- err
 		f.handle(err)
 	}
@@ -114,7 +117,7 @@ func (f *feed) replay(ctx context.Context, def catalog.Table) (*landing.Replayed
 	replayed := new(landing.Replayed)
 	err = f.ask(ctx, func() (err error) {
 		decoder := f.decoders.Get().(format.Decoder)
-		*replayed, err = f.writer.Replay(f.runner.ctx, landing.Replayer{Decode: decoder.Decode, Record: recordOf})
+		*replayed, err = f.writer.Replay(f.ctx, landing.Replayer{Decode: decoder.Decode, Record: recordOf})
 		return err
 	})
 	if err != nil || replayed.Applied+replayed.Superseded+replayed.Remaining == 0 {

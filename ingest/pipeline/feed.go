@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/jobs"
 	"tarn/ingest/landing"
 	"tarn/ingest/repair"
 	"tarn/ingest/source"
 	"tarn/ingest/spec"
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 	"tarn/storage/table"
 )
 
@@ -35,17 +37,25 @@ type feed struct {
 	settings *spec.Settings
 	origin   *origin // nil unless a topic's source database is known
 	decoders *sync.Pool
-	alarm    alarm
+	group    group
 	chunks   atomic.Int64 // applied so far
 
-	mu               sync.Mutex
-	inbox            inbox
-	report           report
-	scheduled, again bool
-	finished         bool // it gets no more turns
+	turns, commits *jobs.Task
+	ended          chan struct{} // closed once it has finished; fault then says whether its last commit failed
 
-	listed  bool         // the stream existed when last looked for
-	closed  chan<- error // hears whether the last commit failed
+	mu             sync.Mutex
+	inbox          inbox
+	report         report
+	woken, turning bool
+	finished       bool // it gets no more turns
+
+	ctx  context.Context // of the turn under way
+	crew crew
+	size source.Size
+	rate rate
+
+	listed  bool // the stream existed when last looked for
+	closing bool
 	goals   []*goal
 	errands []errand
 
@@ -70,41 +80,12 @@ type feed struct {
 
 	commitAt   time.Time // zero while all that was applied is committed or being so
 	committing bool
+	committer  *landing.Writer // the commit task's, while committing
 
 	stop     *stopError
 	fault    error // why it last restarted, until it has got further
 	failures int
 	retryAt  time.Time
-}
-
-// inbox is what has happened to a feed since its last turn.
-type inbox struct {
-	listed         bool // kept between turns
-	relisted       bool
-	retry          bool
-	catalogChanged bool
-	goals          []*goal
-	errands        []errand
-	closed         chan<- error
-	commitEnded    bool
-	commitErr      error
-}
-
-// report is a feed's state as its last turn left it.
-type report struct {
-	stream      source.Stream
-	stop, fault error
-	untyped     bool
-	dormant     bool
-	committing  bool
-	uncommitted bool
-	trouble     error // the decoder's, or else the stream's
-
-	// observe adds these.
-	waiting bool
-	note    string
-	busy    bool
-	chunks  int64
 }
 
 // stopError is a cause that trying again would not remove.
@@ -126,13 +107,15 @@ func stopFor(err error) error { return &stopError{error: err} }
 var errReread = errors.New("the stream must be read again")
 
 func newFeed(r *runner, name string, listed bool) *feed {
-	f := &feed{runner: r, name: name, listed: listed, inbox: inbox{listed: listed}}
-	f.target, f.settings = r.routes.Route(name)
-	if connection := f.settings.BackfillFrom(name); connection != "" && !r.routes.Kind.Database {
-		f.origin = &origin{runner: r, connection: connection, name: sourceTable(r.routes, name)}
+	f := &feed{runner: r, name: name, listed: listed, inbox: inbox{listed: listed}, ended: make(chan struct{})}
+	f.target, f.settings = r.routes().Route(name)
+	if connection := f.settings.BackfillFrom(name); connection != "" && !r.routes().Kind.Database {
+		f.origin = &origin{runner: r, connection: connection, name: sourceTable(r.routes(), name)}
 	}
 	f.landing, f.decoders = f.newTarget(), r.decodersFor(f)
-	f.alarm.ring = f.wake
+	f.group = r.manager.groupOf(f.settings)
+	f.crew = f.group.crew
+	f.turns, f.commits = r.manager.jobs.NewTask(r.ctx, f.crew.turns, f.run), r.manager.jobs.NewTask(r.ctx, f.crew.commits, f.commit)
 	f.wake()
 	return f
 }
@@ -141,89 +124,11 @@ func (f *feed) describe(err error) error {
 	return fmt.Errorf("table %s: %w", f.target, err)
 }
 
-// post changes the inbox and gives the feed a turn, unless it has finished.
-func (f *feed) post(change func(*inbox)) (delivered bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.finished {
-		change(&f.inbox)
-		f.schedule()
-	}
-	return !f.finished
-}
-
-func (f *feed) wake() { f.post(func(*inbox) {}) }
-
-func (f *feed) schedule() {
-	if f.scheduled {
-		f.again = true
-		return
-	}
-	f.scheduled = true
-	f.runner.manager.turns.submit(f.run)
-}
-
-// setListed says whether the stream exists, and reports whether nothing is left of the feed.
-func (f *feed) setListed(listed bool) (gone bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.inbox.listed != listed {
-		f.inbox.listed, f.inbox.relisted = listed, listed
-		f.schedule()
-	}
-	f.finished = f.report.dormant && !f.scheduled
-	return f.finished
-}
-
-func (f *feed) observe() report {
-	f.mu.Lock()
-	report := f.report
-	report.busy = f.scheduled || report.committing
-	f.mu.Unlock()
-	report.chunks = f.chunks.Load()
-	if report.stream != nil {
-		status := report.stream.Status()
-		report.note, report.waiting = status.Note, !status.CaughtUp
-		report.trouble = withoutSecrets(cmp.Or(report.trouble, status.Trouble), f.runner.connection)
-	}
-	return report
-}
-
-func (f *feed) run() {
-	f.mu.Lock()
-	in := f.inbox
-	f.inbox, f.again = inbox{listed: in.listed}, false
-	f.mu.Unlock()
-
-	if err := source.Contain(func() error { f.turn(in); return nil }); err != nil {
-		f.runner.logger.Error("a table's turn failed", errorAttrs(f.describe(err))...)
-	}
-	report := report{
-		stream: f.stream, fault: f.fault, trouble: f.outage, untyped: f.checkpoint.Untyped,
-		dormant: f.dormant() && f.stream == nil, committing: f.committing, uncommitted: f.committing || !f.commitAt.IsZero(),
-	}
-	if f.stop != nil {
-		report.stop = f.stop
-	}
-
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.report, f.scheduled, f.finished = report, false, f.closed != nil && !f.committing
-	switch {
-	case f.finished && f.fault != nil:
-		f.closed <- f.describe(f.fault)
-	case f.finished:
-		f.closed <- nil
-	case f.again:
-		f.schedule()
-	}
-}
-
 func (f *feed) turn(in inbox) {
 	f.read(in)
 	f.runErrands()
 	if f.wanted() && (f.stream != nil || !f.committing) {
-		f.handle(source.Contain(f.advance))
+		f.handle(guard.Contain(f.advance))
 	}
 	f.reviewGoals()
 	f.commitIfDue()
@@ -242,17 +147,17 @@ func (f *feed) turn(in inbox) {
 	} else if f.outage != nil || f.wanted() && !f.committing {
 		next = earliest(next, f.retryAt)
 	}
-	f.runner.manager.clock.set(&f.alarm, next)
+	if !next.IsZero() {
+		f.turns.WakeIn(time.Until(next))
+	}
 }
 
 // read takes in what the inbox says.
 func (f *feed) read(in inbox) {
-	if in.closed != nil {
-		f.closed, f.fault = in.closed, nil
+	if in.closing && !f.closing {
+		f.closing, f.fault = true, nil
 	}
-	if len(in.goals) > 0 {
-		f.goals, f.failures, f.retryAt = append(f.goals, in.goals...), 0, time.Time{}
-	}
+	f.takeGoals(in.goals)
 	f.errands = append(f.errands, in.errands...)
 	if in.commitEnded {
 		f.endCommit(in.commitErr)
@@ -276,7 +181,7 @@ func (f *feed) read(in inbox) {
 
 // wanted reports whether the stream should be open.
 func (f *feed) wanted() bool {
-	return f.runner.watchCtx.Err() == nil && f.stop == nil && !f.dormant() &&
+	return !f.closing && f.runner.watchCtx.Err() == nil && f.stop == nil && !f.dormant() &&
 		!f.settings.Paused && (!f.settings.Once || len(f.goals) > 0)
 }
 
@@ -294,7 +199,7 @@ func (f *feed) advance() error {
 	if (f.stream == nil || f.outage != nil) && time.Now().Before(f.retryAt) {
 		return nil
 	}
-	if f.stream == nil {
+	if f.resize(); f.stream == nil {
 		if err := f.open(); err != nil {
 			return err
 		}
@@ -307,6 +212,7 @@ func (f *feed) handle(err error) {
 	if err == nil {
 		return
 	}
+	err = jobs.Blame(f.ctx, err)
 	stop, stops := errors.AsType[*stopError](err)
 	if refusal, refused := errors.AsType[*landing.StopError](err); refused {
 		stop, stops = &stopError{error: err, clash: refusal.Clash}, true
@@ -315,7 +221,7 @@ func (f *feed) handle(err error) {
 	case stops:
 		f.closeStream()
 		f.stop, f.fault = stop, nil
-		f.runner.logger.Error("table stopped", errorAttrs(f.describe(err))...)
+		f.runner.logger.Error("table stopped", guard.LogAttrs(f.describe(err))...)
 	case errors.Is(err, errReread), errors.Is(err, landing.ErrChanged):
 		f.closeStream()
 		f.retryAt = time.Now()
@@ -342,7 +248,7 @@ func (f *feed) restart(err error) {
 		g.restarts, g.fault = g.restarts+1, err
 	}
 	f.runner.countRestart(f.describe(err))
-	f.runner.logger.Warn("table restarts from its checkpoint", errorAttrs(f.describe(err))...)
+	f.runner.logger.Warn("table restarts from its checkpoint", guard.LogAttrs(f.describe(err))...)
 }
 
 func (f *feed) backOff(longest time.Duration) {

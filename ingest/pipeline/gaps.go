@@ -22,7 +22,7 @@ func (f *feed) needRepair(cause string) error {
 	if cause == "" {
 		return nil
 	}
-	return f.runner.manager.healer.Need(f.runner.ctx, f.def, cause)
+	return f.runner.manager.healer.Need(f.ctx, f.def, cause)
 }
 
 // doubt says why the stream may have missed records although it reads on, or is empty.

@@ -61,7 +61,7 @@ func (f *feed) holdIfEarly(w *work, d *format.Decoded) (bool, error) {
 		return false, nil
 	}
 	order := d.Rows.Order(0)
-	if moved, err := f.writer.MovedOut(f.runner.ctx, oldKey, order); moved || err != nil {
+	if moved, err := f.writer.MovedOut(f.ctx, oldKey, order); moved || err != nil {
 		return false, err
 	}
 	f.holds.lanes = append(f.holds.lanes, &hold{
@@ -79,7 +79,7 @@ func (f *feed) holdsBefore(end []byte) bool {
 // reviewHolds lets go of the lanes whose MoveOut has been applied, or is not coming.
 func (f *feed) reviewHolds() error {
 	for _, h := range slices.Clone(f.holds.lanes) {
-		moved, err := f.writer.MovedOut(f.runner.ctx, h.oldKey, h.order)
+		moved, err := f.writer.MovedOut(f.ctx, h.oldKey, h.order)
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (f *feed) noteEnds() {
 	case h.wakeAt.IsZero():
 		h.wakeAt = time.Now().Add(holdQuiet)
 	case due(h.wakeAt):
-		ends, err := f.runner.source.Ends(f.runner.watchCtx, []string{f.name})
+		ends, err := f.runner.source.Ends(f.ctx, []string{f.name})
 		switch {
 		case err != nil: // the stream shows an outage itself
 			h.wakeAt = time.Now().Add(holdGrace)

@@ -2,8 +2,8 @@
 // Each of the others has a runner here, which owns one source and a feed for each of its streams. A feed
 // decodes its stream into one table.
 //
-// A feed is state with no goroutine: shared workers give it a turn when its stream has records,
-// its alarm rings or a caller wants something. Rows, rejects and the checkpoint after them go to
+// A feed is state with no goroutine: the scheduler gives it a turn when its stream has records,
+// a commit is due or a caller wants something. Rows, rejects and the checkpoint after them go to
 // the table in one change, so after any fault a feed drops what it fetched and reads again from
 // the table's checkpoint.
 package pipeline
@@ -15,7 +15,6 @@ import (
 	"log/slog"
 	"maps"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -32,13 +31,8 @@ import (
 	"tarn/storage/memory"
 )
 
-const (
-	// There are more workers than cores, since a turn may wait for the lake.
-	workersMin = 16
-	commitsMax = 8
-	// handoverMax is how long a changed pipeline gets to commit before it is replaced anyway.
-	handoverMax = 30 * time.Second
-)
+// handoverMax is how long a changed pipeline gets to commit before it is replaced anyway.
+const handoverMax = 30 * time.Second
 
 var errClosed = errors.New("the server is shutting down")
 
@@ -58,6 +52,7 @@ type Config struct {
 // Manager runs pipelines. It is safe for concurrent use.
 type Manager struct {
 	env      spec.Env
+	store    blob.Store
 	jobs     *jobs.Runner
 	repairer *repair.Repairer
 	healer   *heal.Healer
@@ -65,15 +60,16 @@ type Manager struct {
 	databases databases
 	describe  func(context.Context, catalog.Connection, sourcedb.Name) (*sourcedb.Table, error)
 
-	turns   pool
-	commits pool
-	clock   clock
+	discoveries *jobs.Pool
+	recovery    crew // of the tables that have failed, in any group
 
 	reconciling sync.Mutex // held while runners are stopped and started
 	closed      bool
 
-	mu        sync.Mutex
-	pipelines map[string]*managed // by name, in lower case; replaced, never changed
+	mu         sync.Mutex
+	pipelines  map[string]*managed // by name, in lower case; replaced, never changed
+	groups     map[string]group
+	timetables map[string]*timetable // by pipeline id
 }
 
 // managed is one definition of a pipeline. It has a runner unless it is broken.
@@ -92,13 +88,14 @@ func NewManager(config Config) *Manager { return newManager(config, nil) }
 func newManager(config Config, healing heal.Repairer) *Manager {
 	lake := landing.NewLake(config.Catalog, config.Evaluator, config.Now)
 	m := &Manager{
+		store: config.Store, groups: map[string]group{},
 		jobs: config.Jobs, databases: databases{open: map[string]openDatabase{}},
 		repairer: repair.New(repair.Config{
 			Catalog: config.Catalog, Landing: lake, Evaluator: config.Evaluator,
 			Store: config.Store, Budget: config.Budget, SpillDir: config.SpillDir, Logger: config.Logger,
 		}),
-		turns:   pool{limit: max(workersMin, 2*runtime.GOMAXPROCS(0))},
-		commits: pool{limit: commitsMax},
+		discoveries: config.Jobs.BriefPool("discoveries", defaultWorkers()),
+		recovery:    newCrew(config.Jobs, "tables in trouble", defaultWorkers()),
 	}
 	if m.describe = m.databases.describe; healing == nil {
 		healing = m.repairer
@@ -120,7 +117,7 @@ func (m *Manager) Start(ctx context.Context) { m.reconcile(ctx) }
 func (m *Manager) Reconcile(ctx context.Context) error {
 	for _, p := range m.reconcile(ctx) {
 		// So that "latest" means the moment of the statement. The runner shows and retries a fault.
-		if r, streams := p.runner.(*runner); streams && r.source != nil && r.routes.Any(func(s *spec.Settings) bool { return s.Latest }) {
+		if r, streams := p.runner.(*runner); streams && r.source != nil && p.routes.Any(func(s *spec.Settings) bool { return s.Latest }) {
 			_ = r.discover(ctx)
 		}
 	}
@@ -140,11 +137,17 @@ func (m *Manager) reconcileLocked(ctx context.Context) (started []*managed) {
 	}
 	old := maps.Clone(m.current())
 	next := map[string]*managed{}
-	var kept []*managed
+	var kept, altered []*managed
 	for _, def := range m.env.Catalog.Pipelines() {
 		key := strings.ToLower(def.Name)
 		connection, err := m.env.Catalog.Connection(def.Connection)
-		if p := old[key]; p != nil && reflect.DeepEqual(p.def, def) && reflect.DeepEqual(p.connection, connection) {
+		p := old[key]
+		if p != nil && (!reflect.DeepEqual(p.def, def) || !reflect.DeepEqual(p.connection, connection)) {
+			if p = p.altered(def, connection); p != nil {
+				altered = append(altered, p)
+			}
+		}
+		if p != nil {
 			delete(old, key)
 			next[key], kept = p, append(kept, p)
 		} else {
@@ -152,6 +155,8 @@ func (m *Manager) reconcileLocked(ctx context.Context) (started []*managed) {
 			started = append(started, next[key])
 		}
 	}
+	m.staffGroups(next)
+	m.reroute(ctx, altered)
 	m.replace(ctx, old, next)
 	for _, p := range started {
 		if p.broken != nil {
@@ -165,6 +170,7 @@ func (m *Manager) reconcileLocked(ctx context.Context) (started []*managed) {
 			p.runner.Refresh()
 		}
 	}
+	m.reviewSchedules(ctx)
 	m.healer.Review()
 	return started
 }
@@ -178,6 +184,17 @@ func (m *Manager) manage(def catalog.Pipeline, connection catalog.Connection, br
 		p.runner, p.broken = m.newRunner(p.routes, connection)
 	}
 	return p
+}
+
+// reroute has runners follow changes to single tables. One that is slow to commit takes its change when it has.
+func (m *Manager) reroute(ctx context.Context, altered []*managed) {
+	ctx, cancel := context.WithTimeout(ctx, handoverMax)
+	defer cancel()
+	for _, p := range altered {
+		if err := p.runner.(*runner).reroute(ctx, p.routes); err != nil {
+			m.env.Logger.Warn("a changed table could not commit; its records will be read again", "error", err)
+		}
+	}
 }
 
 // replace stops some pipelines, and then makes others the current ones.
@@ -213,8 +230,6 @@ func (m *Manager) Close(ctx context.Context) error {
 	m.closed = true
 	err := stopAll(ctx, m.current())
 	m.setCurrent(nil)
-	m.commits.running.Wait()
-	m.turns.running.Wait()
 	m.databases.close()
 	return err
 }
@@ -263,12 +278,12 @@ func (m *Manager) withRunner(pipeline string, use func(spec.Runner) error) error
 			}
 		}
 		m.reconciling.Lock() // waits for the replacement
-		closed, replaced := m.closed, m.find(pipeline) != p
+		closed, missing := m.closed, m.find(pipeline) == nil
 		m.reconciling.Unlock()
 		if closed {
 			return errClosed
 		}
-		if !replaced {
+		if missing {
 			return fmt.Errorf("pipeline %s %w", pipeline, catalog.ErrNotFound)
 		}
 	}

@@ -15,14 +15,14 @@ import (
 func (m *Manager) Feeders() (feeders []spec.Feeder) {
 	for _, status := range m.Status() {
 		if p := m.find(status.Name); p != nil {
-			feeders = append(feeders, p.feeder(status))
+			feeders = append(feeders, m.describeFeeder(p, status))
 		}
 	}
 	return feeders
 }
 
-func (p *managed) feeder(status spec.Status) spec.Feeder {
-	feeder := spec.Feeder{Status: status, Connection: p.connection, Progress: p.progress(status.Tables)}
+func (m *Manager) describeFeeder(p *managed, status spec.Status) spec.Feeder {
+	feeder := spec.Feeder{Status: status, Connection: p.connection, Progress: m.progress(p, status.Tables)}
 	if p.routes != nil {
 		feeder.Expectation = p.routes.Defaults.Expectation
 	}
@@ -36,17 +36,15 @@ func (p *managed) feeder(status spec.Status) spec.Feeder {
 	return feeder
 }
 
-func (p *managed) progress(tables []spec.TableStatus) []spec.Progress {
+func (m *Manager) progress(p *managed, tables []spec.TableStatus) []spec.Progress {
 	progress := make([]spec.Progress, len(tables))
 	if p.routes == nil {
 		return progress
 	}
 	streams, _ := p.runner.(*runner)
 	for i, t := range tables {
-		settings := p.routes.Overrides[strings.ToLower(t.Table)]
-		if settings == nil {
-			settings = p.routes.Defaults
-		}
+		settings := p.routes.SettingsOf(t.Table)
+		progress[i].Due = m.nextRun(p, settings)
 		if progress[i].Expectation = settings.Expectation; streams != nil {
 			streams.gauge(t.Source, &progress[i])
 		}
@@ -63,6 +61,7 @@ func (r *runner) gauge(stream string, progress *spec.Progress) {
 	}
 	f.mu.Lock()
 	reading, committing := f.report.stream, f.report.committing
+	progress.Due = earliest(progress.Due, f.report.runDue)
 	f.mu.Unlock()
 	progress.Committing = committing
 	if gauged, is := reading.(source.Gauged); is {

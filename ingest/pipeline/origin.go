@@ -146,7 +146,7 @@ func (f *feed) createFromSource() error {
 		return err
 	}
 	f.commitWithin(0)
-	f.schema, err = f.writer.Evolve(f.runner.ctx, columns)
+	f.schema, err = f.writer.Evolve(f.ctx, columns)
 	return err
 }
 

@@ -22,12 +22,12 @@ func (f *feed) owesRebuild() bool {
 	if f.entry().Repair.Resync == 0 {
 		return false
 	}
-	summary, err := f.runner.catalog.Summary(f.runner.ctx, f.def)
+	summary, err := f.runner.catalog.Summary(f.ctx, f.def)
 	return !f.settings.Repairable() || err == nil && len(summary.Schema.Fields) > 0 && len(summary.Schema.Key) == 0
 }
 
 func (f *feed) beginRebuild() error {
-	ctx, asked := f.runner.ctx, f.entry()
+	ctx, asked := f.ctx, f.entry()
 	if len(f.settings.Rules.Tables(f.target)) > 1 {
 		return stopFor(errRebuildsLayers)
 	}
@@ -75,5 +75,5 @@ func (f *feed) endRebuild() error {
 	}
 	asked := f.rebuild.asked
 	f.rebuild = nil
-	return f.runner.manager.healer.Done(f.runner.ctx, asked)
+	return f.runner.manager.healer.Done(f.ctx, asked)
 }

@@ -17,7 +17,7 @@ func (r *runner) choose(streams []string) map[string]bool {
 	}
 	chosen := map[string]bool{}
 	for _, stream := range streams {
-		if r.routes.Matches(stream) && (r.routes.Kind.Database || !isCompanion(stream, prefixes) || slices.Contains(r.routes.Include, stream)) {
+		if r.routes().Matches(stream) && (r.routes().Kind.Database || !isCompanion(stream, prefixes) || slices.Contains(r.routes().Include, stream)) {
 			chosen[stream] = true
 		}
 	}

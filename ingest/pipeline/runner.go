@@ -9,24 +9,33 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tarn/catalog"
 	"tarn/ingest/format/registry"
+	"tarn/ingest/jobs"
 	"tarn/ingest/source"
 	"tarn/ingest/spec"
+	"tarn/storage/guard"
 )
 
-const discoverEvery = 2 * time.Second
+// A listing costs both sides more the more streams there are, so it is made less often then.
+const (
+	discoverEveryMin, discoverEveryMax = 2 * time.Second, 15 * time.Second
+	discoverPausePerStream             = 3 * time.Millisecond
+)
+
+var errUnfinished = errors.New("its last commit did not end in time")
 
 // runner is the spec.Runner of a pipeline whose source has streams.
 type runner struct {
 	manager    *Manager
 	catalog    *catalog.Catalog
 	logger     *slog.Logger
-	def        catalog.Pipeline
+	def        catalog.Pipeline // of which Tables is not kept current
 	connection catalog.Connection
-	routes     *spec.Routes
+	current    atomic.Pointer[spec.Routes]
 	driver     source.Driver
 
 	source   source.Source // nil if the pipeline is paused
@@ -35,10 +44,11 @@ type runner struct {
 	// ctx ends once the feeds have committed, and watchCtx before they are asked to.
 	ctx, watchCtx        context.Context
 	cancel, stopWatching context.CancelFunc
-	watching             sync.WaitGroup
+	watching             *jobs.Task
 
 	discovering sync.Mutex
 	discovered  bool
+	streams     atomic.Int64 // that the source last listed
 	starts      starts
 
 	mu          sync.Mutex
@@ -53,7 +63,7 @@ type runner struct {
 func newRunner(m *Manager, routes *spec.Routes, connection catalog.Connection) (r *runner, err error) {
 	r = &runner{
 		manager: m, catalog: m.env.Catalog, logger: m.env.Logger.With("pipeline", routes.Def.Name),
-		def: routes.Def, connection: connection, routes: routes, driver: drivers()[connection.Type],
+		def: routes.Def, connection: connection, driver: drivers()[connection.Type],
 		feeds: map[string]*feed{}, decoders: map[*spec.Settings]*sync.Pool{},
 	}
 	if !r.def.Paused {
@@ -67,12 +77,16 @@ func newRunner(m *Manager, routes *spec.Routes, connection catalog.Connection) (
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.watchCtx, r.stopWatching = context.WithCancel(r.ctx)
+	r.watching = m.jobs.NewTask(r.watchCtx, m.discoveries, r.watch)
+	r.current.Store(routes)
 	return r, nil
 }
 
+func (r *runner) routes() *spec.Routes { return r.current.Load() }
+
 func (r *runner) Start() {
 	if r.source != nil {
-		r.watching.Go(r.watch)
+		r.watching.Wake()
 	}
 }
 
@@ -92,18 +106,18 @@ func (r *runner) Refresh() {
 
 // continuous reports whether any table runs without being asked to.
 func (r *runner) continuous() bool {
-	return r.routes.Any(func(s *spec.Settings) bool { return !s.Once })
+	return r.routes().Any(func(s *spec.Settings) bool { return !s.Once })
 }
 
-func (r *runner) watch() {
-	ticker := time.NewTicker(discoverEvery)
-	defer ticker.Stop()
-	for r.discover(r.watchCtx) != nil || r.continuous() {
-		select {
-		case <-ticker.C:
-		case <-r.watchCtx.Done():
-			return
-		}
+func (r *runner) watch(ctx context.Context) {
+	err := r.discover(ctx)
+	if err == nil {
+		r.watching.Recovered()
+	}
+	if err != nil {
+		r.watching.WakeIn(discoverEveryMin)
+	} else if r.continuous() {
+		r.watching.WakeIn(min(max(time.Duration(r.streams.Load())*discoverPausePerStream, discoverEveryMin), discoverEveryMax))
 	}
 }
 
@@ -117,14 +131,15 @@ func (r *runner) discover(caller context.Context) error {
 	if err := cmp.Or(r.watchCtx.Err(), caller.Err()); err != nil {
 		return err
 	}
-	err := withoutSecrets(source.Contain(func() error { return r.updateFeeds(ctx) }), r.connection)
-	if ctx.Err() != nil {
+	err := jobs.Blame(ctx, guard.Contain(func() error { return r.updateFeeds(ctx) }))
+	if ctx.Err() != nil && !errors.Is(err, jobs.ErrStalled) {
 		return ctx.Err()
 	}
+	err = withoutSecrets(err, r.connection)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil && r.trouble == nil {
-		r.logger.Warn("pipeline cannot reach its source, and keeps trying", errorAttrs(err)...)
+		r.logger.Warn("pipeline cannot reach its source, and keeps trying", guard.LogAttrs(err)...)
 	}
 	r.trouble = err
 	return err
@@ -135,6 +150,7 @@ func (r *runner) updateFeeds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.streams.Store(int64(len(names)))
 	listed := r.choose(names)
 	if !r.discovered {
 		if err := r.loadStarts(ctx, listed); err != nil {
@@ -143,13 +159,16 @@ func (r *runner) updateFeeds(ctx context.Context) error {
 		r.discovered = true
 		// A table whose stream vanished while the pipeline was not running must say so.
 		for _, def := range r.catalog.AllTables() {
-			if strings.EqualFold(def.Pipeline, r.def.Name) && !listed[def.Source] && r.routes.Leads(def.Source, def.FullName()) {
+			if strings.EqualFold(def.Pipeline, r.def.Name) && !listed[def.Source] && r.routes().Leads(def.Source, def.FullName()) {
 				listed[def.Source] = false
 			}
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if err := r.watchCtx.Err(); err != nil {
+		return err // Stop has taken the feeds
+	}
 	for name, f := range r.feeds {
 		if f.setListed(listed[name]) {
 			delete(r.feeds, name)
@@ -185,37 +204,25 @@ func (r *runner) countRestart(cause error) {
 	r.lastRestart = cause.Error()
 }
 
-// Stop has every feed commit, and abandons those that have not when ctx ends.
+// Stop has every feed commit. When ctx ends it cancels their work, and soon abandons those that still hang.
 func (r *runner) Stop(ctx context.Context) error {
 	defer r.cancel()
-	defer context.AfterFunc(ctx, r.cancel)()
+	grace, abandon := context.WithCancel(context.Background())
+	defer abandon()
+	defer context.AfterFunc(ctx, func() {
+		r.cancel()
+		time.AfterFunc(abandonAfter, abandon)
+	})()
 	r.stopWatching()
-	r.watching.Wait()
-	r.discovering.Lock() // a Sync may be adding feeds
-	feeds := r.sortedFeeds()
-	r.discovering.Unlock()
-
-	closed := make(chan error, len(feeds))
-	for _, f := range feeds {
-		f.post(func(in *inbox) { in.closed = closed })
-	}
-	var failures []error
-	for range feeds {
-		if err := <-closed; err != nil {
-			failures = append(failures, err)
-		}
+	watched := r.watching.Close()
+	err := closeFeeds(grace, r.sortedFeeds())
+	select {
+	case <-watched:
+	case <-grace.Done():
 	}
 	if r.source != nil {
 		r.source.Close()
 	}
 	r.registry.Close()
-	return spec.JoinFailures(failures)
-}
-
-// errorAttrs logs an error, with its stack if it is a panic.
-func errorAttrs(err error) []any {
-	if p, isPanic := errors.AsType[*source.Panic](err); isPanic {
-		return []any{"error", err, "stack", string(p.Stack)}
-	}
-	return []any{"error", err}
+	return err
 }

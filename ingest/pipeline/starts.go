@@ -48,14 +48,14 @@ func (r *runner) loadStarts(ctx context.Context, chosen map[string]bool) error {
 			return fmt.Errorf("reading the pipeline's starting positions: %w", err)
 		}
 	}
-	next := storedStarts{Selection: selection(r.routes), Positions: map[string]json.RawMessage{}}
+	next := storedStarts{Selection: selection(r.routes()), Positions: map[string]json.RawMessage{}}
 	if old.Selection == next.Selection {
 		r.starts.stored = old
 		return nil
 	}
 	var missing []string
 	for name := range chosen {
-		if _, s := r.routes.Route(name); !s.Latest {
+		if _, s := r.routes().Route(name); !s.Latest {
 			continue
 		}
 		if position := old.Positions[name]; position != nil {
@@ -77,7 +77,7 @@ const (
 )
 
 // startOf returns a stream's remembered start, or nil if it is to be read whole.
-func (r *runner) startOf(name string, change startChange) ([]byte, error) {
+func (r *runner) startOf(ctx context.Context, name string, change startChange) ([]byte, error) {
 	r.starts.mu.Lock()
 	defer r.starts.mu.Unlock()
 	if change != startKept {
@@ -88,7 +88,7 @@ func (r *runner) startOf(name string, change startChange) ([]byte, error) {
 		if change == startAtEnd {
 			names = []string{name}
 		}
-		if err := r.storeEnds(r.ctx, next, names); err != nil {
+		if err := r.storeEnds(ctx, next, names); err != nil {
 			return nil, err
 		}
 	}

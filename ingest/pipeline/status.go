@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"tarn/ingest/spec"
 )
@@ -20,6 +21,9 @@ func (m *Manager) Status() []spec.Status {
 			status.LastError = p.broken.Error()
 		} else {
 			status = p.runner.Status()
+			if due := m.nextRun(p, p.routes.Defaults); !due.IsZero() && status.State == spec.Idle {
+				status.Note = strings.TrimSuffix("next run at "+due.UTC().Format(time.DateTime)+" UTC; "+status.Note, "; ")
+			}
 		}
 		if len(status.Tables) == 0 {
 			unaware[strings.ToLower(status.Name)] = len(all)
@@ -83,6 +87,7 @@ func (r *runner) Status() spec.Status {
 func (r report) tableStatus(f *feed) spec.TableStatus {
 	status := spec.TableStatus{
 		Database: f.target.Database, Table: f.target.Table, Source: f.name, State: spec.Running, Reason: r.note, Waiting: r.waiting,
+		Group: f.settings.Group, Size: r.size,
 	}
 	if r.untyped {
 		status.Reason = strings.TrimSuffix(untypedNote+"; "+r.note, "; ")

@@ -24,10 +24,11 @@ const (
 
 var errTablePaused = fmt.Errorf("it %w", errPaused)
 
-// goal is what a Sync wants of one feed.
+// goal is what a Sync or a scheduled run wants of one feed.
 type goal struct {
 	end       []byte
-	skip      bool // it wants only that the feed goes past a gap
+	skip      bool      // it wants only that the feed goes past a gap
+	due       time.Time // set if it is a scheduled run's, which is never given up
 	outcomes  chan<- outcome
 	abandoned *atomic.Bool
 
@@ -41,6 +42,8 @@ type goal struct {
 }
 
 func (g *goal) skips() bool { return g.skip }
+
+func (g *goal) scheduled() bool { return !g.due.IsZero() }
 
 type outcome struct {
 	feed     *feed
@@ -62,7 +65,7 @@ func (r *runner) SkipGap(ctx context.Context, table catalog.Name) error {
 func (r *runner) pursue(ctx context.Context, only catalog.Name, skip bool) ([]spec.Synced, error) {
 	r.countSync(1)
 	defer r.countSync(-1)
-	feeds, ends, err := r.findEnds(ctx, only)
+	feeds, ends, err := r.findEnds(ctx, func() []*feed { return r.feedsOf(only) })
 	if err != nil {
 		return nil, err
 	}
@@ -71,23 +74,35 @@ func (r *runner) pursue(ctx context.Context, only catalog.Name, skip bool) ([]sp
 	}
 	outcomes := make(chan outcome, len(feeds))
 	abandoned := new(atomic.Bool)
-	waiting := make(map[*feed]bool, len(feeds))
-	for _, f := range feeds {
-		g := &goal{end: ends[f.name], skip: skip, outcomes: outcomes, abandoned: abandoned}
-		if f.post(func(in *inbox) { in.goals = append(in.goals, g) }) {
-			waiting[f] = true
-		}
-	}
-	if r.watchCtx.Err() != nil {
-		return nil, spec.ErrReplaced
-	}
+	waiting, err := r.assign(feeds, ends, goal{skip: skip, outcomes: outcomes, abandoned: abandoned})
 	defer func() {
 		abandoned.Store(true)
 		for f := range waiting {
 			f.wake()
 		}
 	}()
+	if err != nil {
+		return nil, err
+	}
 	return r.await(ctx, only, waiting, outcomes)
+}
+
+// assign gives feeds a goal like the model, each with its own end, and returns those that took it.
+func (r *runner) assign(feeds []*feed, ends map[string][]byte, model goal) (taken map[*feed]bool, err error) {
+	taken = make(map[*feed]bool, len(feeds))
+	for _, f := range feeds {
+		g := model
+		g.end = ends[f.name]
+		if f.post(func(in *inbox) { in.goals = append(in.goals, &g) }) {
+			taken[f] = true
+		} else if f.isClosing() {
+			err = spec.ErrReplaced
+		}
+	}
+	if r.watchCtx.Err() != nil {
+		err = spec.ErrReplaced
+	}
+	return taken, err
 }
 
 func (r *runner) countSync(change int) {
@@ -96,11 +111,11 @@ func (r *runner) countSync(change int) {
 	r.syncs += change
 }
 
-// findEnds discovers streams and finds their ends, through a short outage.
-func (r *runner) findEnds(caller context.Context, only catalog.Name) (feeds []*feed, ends map[string][]byte, err error) {
+// findEnds discovers streams and finds the ends of those chosen, through a short outage.
+func (r *runner) findEnds(caller context.Context, choose func() []*feed) (feeds []*feed, ends map[string][]byte, err error) {
 	for deadline := time.Now().Add(syncPatience); ; {
 		if err = r.discover(caller); err == nil {
-			feeds = r.feedsOf(only)
+			feeds = choose()
 			names := make([]string, len(feeds))
 			for i, f := range feeds {
 				names[i] = f.name
@@ -132,7 +147,9 @@ func (r *runner) await(ctx context.Context, only catalog.Name, waiting map[*feed
 		select {
 		case o := <-outcomes:
 			delete(waiting, o.feed)
-			if o.err != nil && (only == catalog.Name{}) {
+			if errors.Is(o.err, spec.ErrReplaced) {
+				return nil, o.err
+			} else if o.err != nil && (only == catalog.Name{}) {
 				failures = append(failures, o.feed.describe(o.err))
 			} else if o.err != nil {
 				failures = append(failures, o.err)
@@ -216,7 +233,7 @@ func (f *feed) answerGoals() {
 		case f.dormant():
 		case f.settings.Paused:
 			err = errTablePaused
-		case g.restarts >= syncRestartsMax:
+		case g.restarts >= syncRestartsMax && !g.scheduled():
 			err = g.fault
 		case f.stop != nil && settled:
 			err = f.stop

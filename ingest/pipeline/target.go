@@ -2,10 +2,12 @@ package pipeline
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/jobs"
 	"tarn/ingest/landing"
 	"tarn/ingest/source"
 	"tarn/storage/table"
@@ -33,7 +35,11 @@ func (f *feed) open() (err error) {
 		return err
 	}
 	f.checkpoint = f.firstCheckpoint()
-	request := source.Request{Name: f.name, Since: s.Since, Cursor: s.Cursor, Key: s.Key, Interval: s.PollInterval, Lookback: s.Lookback, Wake: f.wake}
+	request := source.Request{
+		Name: f.name, Since: s.Since, Size: f.size, Wake: f.wake,
+		Cursor: s.Cursor, Key: s.Key, Interval: s.PollInterval, Lookback: s.Lookback,
+		NewTask: func(poll func(context.Context)) *jobs.Task { return r.manager.jobs.NewTask(r.ctx, f.group.polls, poll) },
+	}
 	switch {
 	case f.owesRebuild():
 		request.Since, err = time.Time{}, f.beginRebuild()
@@ -45,7 +51,7 @@ func (f *feed) open() (err error) {
 			err = f.takeOver()
 		}
 	case s.Latest:
-		f.checkpoint.Position, err = r.startOf(f.name, f.newStart)
+		f.checkpoint.Position, err = r.startOf(f.ctx, f.name, f.newStart)
 	}
 	if err != nil {
 		return err
@@ -61,7 +67,7 @@ func (f *feed) open() (err error) {
 
 // takeOver deals with a checkpoint that another kind of pipeline left. Only one that can read every row again has a way on.
 func (f *feed) takeOver() error {
-	if !f.runner.routes.Kind.Database {
+	if !f.runner.routes().Kind.Database {
 		return f.landing.Clash(f.def.Pipeline, f.checkpoint.Stream)
 	}
 	if err := f.attachOnce(); err != nil {
@@ -81,7 +87,7 @@ func (f *feed) findTable() error {
 	if f.tableChanged() {
 		f.forgetTable()
 	}
-	found, err := f.landing.Find(f.runner.ctx)
+	found, err := f.landing.Find(f.ctx)
 	if f.def = f.landing.Def(); err != nil {
 		return err
 	}
@@ -94,7 +100,7 @@ func (f *feed) findTable() error {
 
 // attach opens the table and takes its writer, whose checkpoint is the last word.
 func (f *feed) attach() error {
-	writer, err := f.landing.Open(f.runner.ctx)
+	writer, err := f.landing.Open(f.ctx)
 	if err != nil {
 		return err
 	}
@@ -121,7 +127,7 @@ func (f *feed) attachOnce() error {
 
 // create makes the table that a first record needs. One with no columns holds early rejects.
 func (f *feed) create(columns landing.Columns) error {
-	if err := f.landing.Create(f.runner.ctx, columns); err != nil {
+	if err := f.landing.Create(f.ctx, columns); err != nil {
 		return err
 	}
 	if f.def = f.landing.Def(); f.skipped {
@@ -145,7 +151,7 @@ func (f *feed) start() error {
 
 // commitNow commits within the feed's turn.
 func (f *feed) commitNow() error {
-	if err := f.writer.Commit(f.runner.ctx, table.StreamingOperation); err != nil {
+	if err := f.writer.Commit(f.ctx, table.StreamingOperation); err != nil {
 		return err
 	}
 	if f.version = f.writer.Table().Committed().Version; !f.committing {
@@ -170,7 +176,7 @@ func (f *feed) saveAt(position []byte, change landing.Change) (err error) {
 	if change.Checkpoint, err = json.Marshal(&f.checkpoint); err != nil {
 		return err
 	}
-	if err := f.writer.Apply(f.runner.ctx, change); err != nil {
+	if err := f.writer.Apply(f.ctx, change); err != nil {
 		return err
 	}
 	f.stored = change.Checkpoint

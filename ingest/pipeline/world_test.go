@@ -51,7 +51,8 @@ type world struct {
 	stateDir string
 	hook     atomic.Pointer[faultHook]
 	requests atomic.Int64
-	ahead    atomic.Int64 // of the server's clock
+	ahead    atomic.Int64  // of the server's clock
+	patience time.Duration // the scheduler's
 
 	budget  *memory.Budget
 	files   *blob.Files
@@ -126,7 +127,7 @@ func (w *world) start() {
 	w.catalog, err = catalog.Open(w.t.Context(), catalog.Config{Files: w.files, Budget: w.budget, StateDir: w.stateDir, Now: now, Logger: logger})
 	require.NoError(w.t, err)
 	w.catalog.Unlock("test key")
-	w.jobs = jobs.NewRunner(jobs.Config{Workers: 2, Now: now, Logger: logger})
+	w.jobs = jobs.NewRunner(jobs.Config{Workers: 2, Patience: w.patience, Now: now, Logger: logger})
 	w.manager = pipeline.NewManagerOver(pipeline.Config{
 		Catalog: w.catalog, Store: store, Budget: w.budget, SpillDir: w.t.TempDir(), Jobs: w.jobs, Now: now, Logger: logger,
 	}, w.database)

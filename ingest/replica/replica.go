@@ -151,7 +151,7 @@ func (r *Runner) inspect(ctx context.Context, conn *pgx.Conn) ([]*sourceTable, e
 
 // failed records a session's fault.
 func (r *Runner) failed(err error) {
-	r.env.Logger.Warn("pipeline restarts", "pipeline", r.routes.Def.Name, "error", err)
+	r.env.Logger.With("pipeline", r.routes.Def.Name).Warn("pipeline restarts", guard.LogAttrs(err)...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.report.restarts++

@@ -59,8 +59,10 @@ func Check(ctx context.Context, routes *spec.Routes, connection catalog.Connecti
 }
 
 func checkModes(routes *spec.Routes) error {
-	if routes.Any(func(s *spec.Settings) bool { return s.Once != routes.Defaults.Once }) {
-		return errors.New("option mode belongs to the whole pipeline, whose tables share one replication slot")
+	if routes.Any(func(s *spec.Settings) bool {
+		return s.Once != routes.Defaults.Once || s.Rota() != routes.Defaults.Rota()
+	}) {
+		return errors.New("option mode, like schedule, belongs to the whole pipeline, whose tables share one replication slot")
 	}
 	return nil
 }

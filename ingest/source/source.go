@@ -4,11 +4,11 @@ package source
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"tarn/ingest/format"
+	"tarn/ingest/jobs"
+	"tarn/storage/guard"
 	"tarn/storage/memory"
 )
 
@@ -45,6 +45,8 @@ type Request struct {
 	// reading starts at the time Since, or at the oldest record if that is zero.
 	Checkpoint []byte
 	Since      time.Time
+	// Size is the stream's at first.
+	Size Size
 	// Cursor, Key and Interval are for a source that polls: the column that grows with each change,
 	// the table's key if it is not the source's, and the time between looks.
 	Cursor   string
@@ -52,6 +54,8 @@ type Request struct {
 	Interval time.Duration
 	// Lookback is how long after a cursor's value was chosen its transaction may begin.
 	Lookback time.Duration
+	// NewTask gives a source that polls its place in the scheduler.
+	NewTask func(poll func(context.Context)) *jobs.Task
 	// Wake is called when the stream's methods may have a new answer. It must neither
 	// block nor call the source.
 	Wake func()
@@ -79,6 +83,21 @@ type Stream interface {
 	// Close drops what is buffered. Chunks must be released first.
 	Close()
 }
+
+// Size is a table's class, by how much it carries.
+type Size uint8
+
+// The sizes, in order. Zero is none yet.
+const (
+	Small Size = iota + 1
+	Medium
+	Large
+)
+
+func (s Size) String() string { return [...]string{"", "small", "medium", "large"}[s] }
+
+// Resizable is a Stream that reads further ahead the larger it is.
+type Resizable interface{ Resize(size Size) }
 
 // Lossy is a Stream whose source can lose records before they are read.
 type Lossy interface {
@@ -117,20 +136,5 @@ type Chunk interface {
 	Release()
 }
 
-// Panic is a panic that Contain caught.
-type Panic struct {
-	Value any
-	Stack []byte
-}
-
-func (p *Panic) Error() string { return fmt.Sprintf("internal error: %v", p.Value) }
-
-// Contain runs work and returns its panic as a *Panic, since one process serves every table.
-func Contain(work func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &Panic{Value: value, Stack: debug.Stack()}
-		}
-	}()
-	return work()
-}
+// Contain is guard.Contain.
+func Contain(work func() error) error { return guard.Contain(work) }

@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -73,6 +74,7 @@ func (r *Routes) parseOverride(override catalog.PipelineTable) (*Settings, error
 		}
 	}
 	options := maps.Clone(r.Def.Options)
+	disinherit(options, override.Options)
 	maps.Copy(options, override.Options)
 	s, err := r.parseSettings(options)
 	if err == nil {
@@ -84,10 +86,12 @@ func (r *Routes) parseOverride(override catalog.PipelineTable) (*Settings, error
 // Route returns where a stream lands.
 func (r *Routes) Route(stream string) (catalog.Name, *Settings) {
 	target := catalog.Name{Database: Expand(r.Def.Into, stream), Table: Expand(r.Defaults.table, stream)}
-	if s := r.Overrides[strings.ToLower(target.Table)]; s != nil {
-		return target, s
-	}
-	return target, r.Defaults
+	return target, r.SettingsOf(target.Table)
+}
+
+// SettingsOf returns the settings of the tables that have some name.
+func (r *Routes) SettingsOf(table string) *Settings {
+	return cmp.Or(r.Overrides[strings.ToLower(table)], r.Defaults)
 }
 
 // Leads reports whether the pipeline puts a stream into a table.
@@ -126,6 +130,9 @@ func SplitName(stream string) (prefix, schema, table string) {
 
 // Expand fills a template with the parts of a stream's name.
 func Expand(template, stream string) string {
+	if !strings.Contains(template, "{") {
+		return template
+	}
 	prefix, schema, table := SplitName(stream)
 	for _, pair := range [][2]string{{"{prefix}", prefix}, {"{schema}", schema}, {"{table}", table}} {
 		template = strings.ReplaceAll(template, pair[0], pair[1])

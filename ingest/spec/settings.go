@@ -26,9 +26,10 @@ type Settings struct {
 	Latest bool
 	Since  time.Time
 
-	Once, Paused, StopOnError bool
-	CommitInterval            time.Duration
-	Properties                map[string]string
+	Pace
+	Paused, StopOnError bool
+	CommitInterval      time.Duration
+	Properties          map[string]string
 
 	// Format and Envelope are empty unless they were given.
 	Format, Envelope string
@@ -73,7 +74,7 @@ func choices() map[string]choice {
 func (k Kind) optionNames() []string {
 	names := []string{
 		k.Selector, "exclude", "table", "key", "mode", "commit_interval", "on_error",
-		"backfill_from", "on_gap", "verify_every", "size", "group",
+		"backfill_from", "on_gap", "verify_every", "schedule", "size", "group", "concurrency",
 	}
 	return slices.Concat(names, k.Options, ExpectationOptions(), landing.OptionNames(), table.PropertyNames)
 }
@@ -102,6 +103,9 @@ func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
 		return nil, errors.New("verify_every needs backfill_from, the connection of the source database")
 	}
 	var err error
+	if s.Pace, err = parsePace(options); err != nil {
+		return nil, err
+	}
 	if s.Expectation, err = ParseExpectation(options); err != nil {
 		return nil, err
 	}
@@ -114,7 +118,7 @@ func (k Kind) refuseOption(name string) error {
 		return fmt.Errorf("option %q does not apply to %s", name, k.Name)
 	}
 	return Refuse("option", name, k.optionNames(), []string{
-		"path", "schedule", "publish", "publish_interval", "publish_to",
+		"path", "publish", "publish_interval", "publish_to",
 	})
 }
 
@@ -131,8 +135,6 @@ func (s *Settings) set(name, value string) (err error) {
 		s.Key, err = parseKey(value)
 	case "start":
 		err = s.setStart(value)
-	case "mode":
-		s.Once = value == "once"
 	case "on_error":
 		s.StopOnError = value == "stop"
 	case "commit_interval":
@@ -155,10 +157,6 @@ func (s *Settings) set(name, value string) (err error) {
 		s.onGap = value
 	case "verify_every":
 		s.VerifyEvery, err = parsePositiveDuration(value)
-	case "group":
-		if value == "" || strings.ContainsAny(value, ", ") {
-			err = errors.New("a group's name is one word")
-		}
 	default:
 		if slices.Contains(table.PropertyNames, name) {
 			s.Properties[name], err = value, table.CheckProperty(name, value)

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"tarn/ingest/source"
 )
 
 // The states of a pipeline or of one of its tables.
 const (
 	Running   = "running"
-	Idle      = "idle" // its mode is once, and no Sync is running
+	Idle      = "idle" // its mode is once or it has a schedule, and no run is under way
 	Paused    = "paused"
 	Retrying  = "retrying"  // after a fault that may pass
 	Repairing = "repairing" // it streams on, and may differ from its source until a repair has ended
@@ -43,6 +45,9 @@ type TableStatus struct {
 	Applied, Committed time.Time
 	// Waiting reports that the source is known to hold changes that are not yet applied.
 	Waiting bool
+	// Group and Size are set for a table that is worked on by itself, and Size once it has been read.
+	Group string
+	Size  source.Size
 }
 
 // Summarise lets the worst of its tables decide a pipeline's state and error. Before the call they

@@ -26,10 +26,12 @@ const (
 const (
 	vacuumInterval = 10 * time.Minute
 	quietTime      = 2 * time.Minute
-	// After a restart every table is vacuumed once, because what was due has been forgotten.
+	// After a restart, a table whose saved summary does not say when it is due is vacuumed.
 	// That waits for start-up to pass, and then takes one table at a time.
 	restartDelay   = time.Minute
 	restartSpacing = 250 * time.Millisecond
+	// vacuumTrusted is how long a restart believes that nothing is due. A crash can leave files that nothing names.
+	vacuumTrusted = 7 * 24 * time.Hour
 )
 
 // Workers returns the job runner's limits for a machine with so many cores. Compaction
@@ -55,7 +57,7 @@ func Start(c *catalog.Catalog, runner *jobs.Runner, now func() time.Time) {
 	c.Watch(catalog.Watcher{Committed: k.committed, Dropped: k.dropped, PurgeDue: k.schedulePurge})
 	first := now().Add(restartDelay)
 	for i, def := range c.AllTables() {
-		k.schedule(KindVacuum, def, first.Add(time.Duration(i)*restartSpacing), k.vacuum)
+		k.scheduleRecall(def, first.Add(time.Duration(i)*restartSpacing))
 	}
 	if at, ok := c.NextPurge(); ok {
 		k.schedulePurge(later(at, first))
@@ -85,6 +87,15 @@ func (k *keeper) schedule(kind string, def catalog.Table, at time.Time, do Task)
 		return do(ctx, def, opened)
 	}
 	k.runner.Schedule(jobs.Job{Key: jobKey(kind, def), Kind: kind, Target: def.FullName().String(), Run: run}, at)
+}
+
+// scheduleRecall finds out when a table's vacuum is due, and leaves the table closed until then.
+func (k *keeper) scheduleRecall(def catalog.Table, at time.Time) {
+	run := func(ctx context.Context) (string, error) {
+		k.schedule(KindVacuum, def, later(k.catalog.NextVacuum(ctx, def), k.now()), k.vacuum)
+		return "", nil
+	}
+	k.runner.Schedule(jobs.Job{Key: jobKey(KindVacuum, def), Kind: KindVacuum, Target: def.FullName().String(), Run: run}, at)
 }
 
 // committed runs inside the table's commit, so even asking whether to compact is left to a job.
@@ -124,17 +135,22 @@ func (k *keeper) compact(ctx context.Context, def catalog.Table, opened *table.T
 
 func (k *keeper) vacuum(ctx context.Context, def catalog.Table, opened *table.Table) (string, error) {
 	// A restart may have interrupted a compaction, and a still table has no commit to ask again.
-	if opened.NeedsCompaction() {
+	version, compacts := opened.Committed().Version, opened.NeedsCompaction()
+	if compacts {
 		k.schedule(KindCompact, def, k.now(), k.compact)
 	}
 	done, err := opened.Vacuum(ctx, 0)
 	if err != nil {
 		return "", err
 	}
+	next := k.now().Add(vacuumTrusted)
 	if !done.Due.IsZero() {
-		k.schedule(KindVacuum, def, later(done.Due, k.now().Add(vacuumInterval)), k.vacuum)
+		next = later(done.Due, k.now().Add(vacuumInterval))
+		k.schedule(KindVacuum, def, next, k.vacuum)
 	}
-	k.catalog.SaveSummary(ctx, def)
+	if !compacts {
+		k.catalog.SaveVacuumed(ctx, def, version, next)
+	}
 	if done.Files == 0 {
 		return "", nil
 	}

@@ -27,6 +27,7 @@ const day = 24 * time.Hour
 type world struct {
 	t        *testing.T
 	store    blob.Store
+	state    string
 	requests atomic.Int64
 	budget   *memory.Budget
 	catalog  *catalog.Catalog
@@ -35,7 +36,7 @@ type world struct {
 
 func simulate(t *testing.T, test func(t *testing.T, w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t}
+		w := &world{t: t, state: t.TempDir()}
 		w.store = blobtest.Faulty(blobtest.NewMemory(time.Now), func(string, string) blobtest.Fault {
 			w.requests.Add(1)
 			return blobtest.None
@@ -55,7 +56,7 @@ func (w *world) start() {
 	files, err := blob.NewFiles(w.store, w.t.TempDir(), 1<<24)
 	require.NoError(w.t, err)
 	w.budget = memory.NewBudget(1 << 28)
-	w.catalog, err = catalog.Open(w.t.Context(), catalog.Config{Files: files, Budget: w.budget, StateDir: w.t.TempDir(), Now: time.Now, Logger: logger})
+	w.catalog, err = catalog.Open(w.t.Context(), catalog.Config{Files: files, Budget: w.budget, StateDir: w.state, Now: time.Now, Logger: logger})
 	require.NoError(w.t, err)
 	workers, byKind := upkeep.Workers(2)
 	w.runner = jobs.NewRunner(jobs.Config{Workers: workers, KindWorkers: byKind, Now: time.Now, Logger: logger})
@@ -142,6 +143,25 @@ func TestRestartResumesVacuumAndPurge(t *testing.T) {
 		w.wait(4 * day)
 		require.Less(t, w.objects(kept), written/2)
 		require.Zero(t, w.objects(dropped))
+		w.requireStill()
+	})
+}
+
+func TestRestartLeavesAVacuumedTableClosed(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		def := w.create("still")
+		w.write(def, 3)
+		w.wait(4 * day)
+		w.stop()
+
+		w.start()
+		_, err := w.catalog.Summary(t.Context(), def)
+		require.NoError(t, err)
+		before := w.requests.Load()
+		w.wait(day)
+		require.Equal(t, before, w.requests.Load())
+		w.wait(7 * day)
+		require.Greater(t, w.requests.Load(), before, "files that a crash left are found in the end")
 		w.requireStill()
 	})
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+
+	"tarn/storage/guard"
 )
 
 const (
@@ -61,13 +63,38 @@ func openS3(ctx context.Context, location string, stall time.Duration) (*bucket,
 		return nil, err
 	}
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.HTTPClient = settings.HTTPClient // AWS_DEFAULTS_MODE would replace the dialer
+		o.HTTPClient = pulsedClient{settings.HTTPClient} // AWS_DEFAULTS_MODE would replace the dialer
 		o.UsePathStyle = o.BaseEndpoint != nil
 		o.DisableLogOutputChecksumValidationSkipped = true
 		// S3 answers 409 to a conditional write that overlaps another, and asks for a retry.
 		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict")
 	})
 	return &bucket{client: client, name: name, prefix: prefix}, nil
+}
+
+// pulsedClient counts what the store answers as progress of the work that asked.
+type pulsedClient struct{ aws.HTTPClient }
+
+func (c pulsedClient) Do(request *http.Request) (*http.Response, error) {
+	response, err := c.HTTPClient.Do(request)
+	if err == nil && response.StatusCode < http.StatusInternalServerError {
+		guard.Beat(request.Context())
+		response.Body = pulsedBody{response.Body, request.Context()}
+	}
+	return response, err
+}
+
+type pulsedBody struct {
+	io.ReadCloser
+	ctx context.Context
+}
+
+func (b pulsedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if n > 0 {
+		guard.Beat(b.ctx)
+	}
+	return n, err
 }
 
 // watchedConn fails once no byte has moved, either way, for the stall time.

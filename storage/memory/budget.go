@@ -20,8 +20,8 @@ func (b *Budget) Limit() int64 { return b.limit }
 // Used returns the bytes now counted, which can pass the limit.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
-// Take counts bytes as in use, and reports whether the budget still holds.
-func (b *Budget) Take(bytes int64) bool { return b.used.Add(bytes) <= b.limit }
+// Take counts bytes as in use.
+func (b *Budget) Take(bytes int64) { b.used.Add(bytes) }
 
 // Release returns bytes that Take counted.
 func (b *Budget) Release(bytes int64) { b.used.Add(-bytes) }

@@ -6,10 +6,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTakeSaysWhenTheLimitIsPassed(t *testing.T) {
+func TestUseCanPassTheLimit(t *testing.T) {
 	budget := NewBudget(100)
-	require.True(t, budget.Take(100))
-	require.False(t, budget.Take(1))
+	budget.Take(101)
+	require.Greater(t, budget.Used(), budget.Limit())
 	budget.Release(51)
 	require.EqualValues(t, 50, budget.Used())
 }

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 )
 
 // MaxChangeRows is the most rows that one Change can hold.
@@ -47,17 +47,16 @@ func (w *Writer) Apply(ctx context.Context, change Change) error {
 	return w.unheld(ctx, func() error { return w.apply(ctx, change) })
 }
 
-func (w *Writer) apply(ctx context.Context, change Change) (err error) {
+func (w *Writer) apply(ctx context.Context, change Change) error {
 	w.table.mu.Lock()
 	defer w.table.mu.Unlock()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("applying a change to %s: %v\n%s", w.table.root, cause, debug.Stack())
-		}
-		if err != nil {
-			err = w.abortLocked(err)
-		}
-	}()
+	if err := guard.Contain(func() error { return w.applyLocked(ctx, change) }); err != nil {
+		return w.abortLocked(err)
+	}
+	return nil
+}
+
+func (w *Writer) applyLocked(ctx context.Context, change Change) error {
 	if err := w.makeRoom(ctx); err != nil {
 		return err
 	}

@@ -179,17 +179,17 @@ func TestATombstoneTakesItsLanesPosition(t *testing.T) {
 	require.Equal(t, [][]string{{"1", "again"}}, l.live())
 }
 
-func TestTheHighestPositionWinsUntilADeleteIsForgotten(t *testing.T) {
+func TestADeleteOutranksOtherLanesUntilItIsForgotten(t *testing.T) {
 	l := keyedLake(t)
-	l.send(table.Highest, put(0, 5, "1", "newest"), put(0, 4, "1", "late"), del(0, 9, "2"))
+	l.send(table.CrossLanes, put(0, 5, "1", "newest"), put(1, 4, "1", "late"), del(0, 9, "2"))
 	l.commit()
 	l.reopen()
-	l.send(table.Highest, put(0, 3, "1", "later still"), put(0, 8, "2", "deleted since"))
+	l.send(table.CrossLanes, put(1, 3, "1", "later still"), put(1, 8, "2", "deleted since"))
 	require.Equal(t, [][]string{{"1", "newest"}}, l.live())
 
 	l.pass(25 * time.Hour)
 	l.commit()
-	l.send(table.Highest, put(0, 8, "2", "past the horizon"))
+	l.send(table.CrossLanes, put(1, 8, "2", "past the horizon"))
 	require.Equal(t, [][]string{{"1", "newest"}, {"2", "past the horizon"}}, l.live())
 }
 

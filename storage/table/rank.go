@@ -1,7 +1,6 @@
 package table
 
 import (
-	"bytes"
 	"slices"
 
 	"tarn/storage/batch"
@@ -19,8 +18,6 @@ const (
 	// CrossLanes lets a change lose to a row or remembered delete of another lane that it
 	// precedes. Within a lane the later change still wins.
 	CrossLanes
-	// Highest lets the highest position win, and the later change among equal ones.
-	Highest
 )
 
 func laterByAnotherLane(held, arriving batch.Order) bool {
@@ -29,9 +26,6 @@ func laterByAnotherLane(held, arriving batch.Order) bool {
 
 // outranks reports whether what the table holds wins over an arriving change.
 func (a *applier) outranks(held, arriving batch.Order) bool {
-	if a.change.Rank == Highest {
-		return bytes.Compare(arriving.Position(), held.Position()) < 0
-	}
 	return a.change.Rank == CrossLanes && laterByAnotherLane(held, arriving)
 }
 
@@ -113,7 +107,7 @@ func (s *orderState) note(order batch.Order) {
 func (a *applier) truncate(order batch.Order) error {
 	a.catchUp()
 	a.overtakeWatches()
-	acrossLanes := len(order.Position()) > 0 && a.change.Rank != Highest
+	acrossLanes := len(order.Position()) > 0
 	if acrossLanes && !laterByAnotherLane(a.order.Truncated, order) {
 		a.order.Truncated = slices.Clone(order)
 	}

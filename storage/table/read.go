@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 )
 
 // Reading says what Snapshot.Read reads of a part.
@@ -89,7 +90,7 @@ func (s *Snapshot) Read(ctx context.Context, part Part, reading Reading, visit f
 			step = end - start
 		}
 		for ; start < end; start += step {
-			if err := ctx.Err(); err != nil {
+			if err := guard.Proceed(ctx); err != nil {
 				return err
 			}
 			if !choose(start, min(start+step, end)) {

@@ -2,14 +2,13 @@ package table
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"math/bits"
-	"runtime/debug"
 	"slices"
 	"strconv"
 
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 	"tarn/storage/parquet"
 )
 
@@ -59,13 +58,11 @@ func (m *move) output(position uint32) (output int, row uint32) {
 }
 
 // run writes the outputs. It takes no lock, as the base is immutable.
-func (r *rewrite) run(ctx context.Context, w *Writer, base *Snapshot) (err error) {
-	defer func() {
-		// This runs outside any request, and one process serves every table.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("rewriting files of %s: %v\n%s", w.table.root, cause, debug.Stack())
-		}
-	}()
+func (r *rewrite) run(ctx context.Context, w *Writer, base *Snapshot) error {
+	return guard.Contain(func() error { return r.merge(ctx, w, base) })
+}
+
+func (r *rewrite) merge(ctx context.Context, w *Writer, base *Snapshot) error {
 	r.step = base.step
 	total := 0
 	for _, part := range r.inputs {
@@ -135,7 +132,7 @@ func (f *fileCutter) add(ctx context.Context, rows *batch.Batch, order []uint32)
 }
 
 func (f *fileCutter) endGroup(ctx context.Context, last bool) (err error) {
-	if err := ctx.Err(); err != nil {
+	if err := guard.Proceed(ctx); err != nil {
 		return err
 	}
 	if f.group.Len() > 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 )
 
 // chunkRows is how many rows are read at a time: enough to be cheap, few enough to stay in cache.
@@ -37,7 +38,7 @@ func (s scan) run(ctx context.Context, of *segment, visit func(chunk *batch.Batc
 			continue
 		}
 		for start, end := file.GroupRange(group); start < end; start += chunkRows {
-			if err := ctx.Err(); err != nil {
+			if err := guard.Proceed(ctx); err != nil {
 				return err
 			}
 			chunk.Truncate(0)

@@ -104,7 +104,7 @@ func (a *applier) wantedRows(start, end int, ranked bool) (map[*segment][]uint32
 	}
 	for row := start; row < end; row++ {
 		flags := a.flags[row]
-		needed := flags&hasUnchanged != 0 || a.rows.Op(row) == batch.MoveOut || a.change.Rank == Highest
+		needed := flags&hasUnchanged != 0 || a.rows.Op(row) == batch.MoveOut
 		if flags&lacksKey != 0 || (!needed && !ranked) {
 			continue
 		}

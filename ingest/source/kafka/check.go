@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"tarn/ingest/source"
+	"tarn/storage/guard"
 )
 
 // inspection is a lane as it stood when its check began, and what its leader answered.
@@ -29,7 +29,7 @@ type inspection struct {
 // checkLoop admits lanes to fetching: when they are new, have a new leader, or met a fault.
 func (r *reader) checkLoop() {
 	for r.await(r.needCheck) {
-		if err := source.Contain(r.checkLanes); err != nil {
+		if err := guard.Contain(r.checkLanes); err != nil {
 			r.needCheck.send()
 			r.pause(retryPause, nil)
 		}

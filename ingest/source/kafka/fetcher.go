@@ -9,15 +9,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"tarn/ingest/source"
+	"tarn/storage/guard"
 )
 
 const (
 	fetchBytesMax = 8 << 20
-	// A stream's lanes share fetchBytesPerStream, within these bounds for each.
-	fetchBytesPerStream = 4 << 20
-	laneFetchBytesMin   = 128 << 10
-	laneFetchBytesMax   = 2 << 20
 
 	// longPoll is how long a broker holds a fetch that finds nothing. A new lane waits that long.
 	longPoll = 250 * time.Millisecond
@@ -83,7 +79,7 @@ func (f *fetcher) touch(l *lane) {
 func (f *fetcher) loop() {
 	defer f.hangUp()
 	for r := f.reader; r.ctx.Err() == nil; {
-		if err := source.Contain(f.fetch); err != nil {
+		if err := guard.Contain(f.fetch); err != nil {
 			f.hangUp()
 			f.abandon(err)
 		}
@@ -159,7 +155,7 @@ func (l *lane) retry(err error) {
 func (f *fetcher) nextRequest() *kmsg.FetchRequest {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
-	if f.reader.buffered >= readerBytesMax {
+	if f.reader.full() {
 		return nil
 	}
 	if f.sessionEpoch == 0 || f.topicReplaced() {
@@ -226,7 +222,7 @@ func (f *fetcher) describeChanges(request *kmsg.FetchRequest) {
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset = l.partition, l.leader.epoch, l.fetched.Offset
-		p.PartitionMaxBytes = int32(min(max(fetchBytesPerStream/len(s.lanes), laneFetchBytesMin), laneFetchBytesMax))
+		p.PartitionMaxBytes = s.laneFetchBytes()
 		request.Topics[index].Partitions = append(request.Topics[index].Partitions, p)
 	}
 	f.changed = map[partitionKey]struct{}{} // a cleared map would keep its size, and be slow to range over

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"tarn/ingest/source"
+	"tarn/storage/guard"
 )
 
 // The times that ListOffsets gives a special meaning, and its isolation levels.
@@ -61,7 +61,7 @@ func askLeaders(ctx context.Context, questions []question, ask func(context.Cont
 			got := make(answers, len(questions))
 			var err error = kerr.LeaderNotAvailable
 			if broker >= 0 {
-				err = source.Contain(func() error { return ask(ctx, broker, questions, got) })
+				err = guard.Contain(func() error { return ask(ctx, broker, questions, got) })
 			}
 			if err == nil {
 				err = errors.New("the broker left it out of its answer")

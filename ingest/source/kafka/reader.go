@@ -19,13 +19,6 @@ import (
 	"tarn/storage/memory"
 )
 
-// Fetched bytes wait as the broker sent them, so these limits hold whatever the compression.
-// Each can be passed by one fetch.
-const (
-	readerBytesMax = 56 << 20
-	streamBytesMax = 6 << 20 // well under the reader's, so that a slow table leaves room for the rest
-)
-
 const (
 	batchBytesMax = 256 << 20 // one producer batch, decompressed
 	lanesMax      = 1 << 16   // a lane's number is stored in two bytes
@@ -56,6 +49,7 @@ type reader struct {
 	unchecked map[*lane]struct{}
 	outdated  bool // a fault suggests that the leaders have changed
 	buffered  int64
+	crowded   bool
 }
 
 // topic is what the cluster's metadata last said. It is immutable.
@@ -186,7 +180,7 @@ func topicOf(metadata *kmsg.MetadataResponseTopic) *topic {
 }
 
 func (r *reader) Open(request source.Request) (source.Stream, error) {
-	s := &stream{reader: r, name: request.Name, since: request.Since, wake: request.Wake}
+	s := &stream{reader: r, name: request.Name, since: request.Since, size: request.Size, wake: request.Wake}
 	if request.Checkpoint != nil {
 		if err := s.restore(request.Checkpoint); err != nil {
 			return nil, err

@@ -17,6 +17,7 @@ type stream struct {
 	since  time.Time
 	wake   func()
 
+	size     source.Size
 	id       topicID
 	lanes    []*lane
 	placed   bool  // the starting offsets are known
@@ -144,36 +145,6 @@ func (l *lane) unassign() {
 	if l.fetcher != nil {
 		l.fetcher.remove(l)
 		l.fetcher = nil
-	}
-}
-
-// wanted reports whether there is room for more of the lane's records.
-func (l *lane) wanted() bool { return !l.held && l.stream.buffered < streamBytesMax }
-
-// count adds to the bytes that the lane's chunks hold.
-func (l *lane) count(bytes int64) {
-	l.buffered += bytes
-	if !l.held {
-		l.stream.count(bytes)
-	}
-}
-
-// count adds to the bytes that limit fetching. A held lane's are left out, since
-// it waits for records of the other lanes.
-func (s *stream) count(bytes int64) {
-	r := s.reader
-	streamWasFull, readerWasFull := s.buffered >= streamBytesMax, r.buffered >= readerBytesMax
-	s.buffered += bytes
-	r.buffered += bytes
-	if streamWasFull != (s.buffered >= streamBytesMax) {
-		for _, l := range s.lanes {
-			l.touch()
-		}
-	}
-	if readerWasFull && r.buffered < readerBytesMax {
-		for _, f := range r.fetchers {
-			f.wake.send()
-		}
 	}
 }
 

@@ -85,7 +85,7 @@ func (d *database) Ends(_ context.Context, names []string) (map[string][]byte, e
 			ends[name] = end
 		}
 		if s := d.streams[name]; s != nil {
-			signal(s.asked)
+			s.polls.Wake()
 		}
 	}
 	return ends, nil

@@ -3,13 +3,16 @@ package poll
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"tarn/ingest/format"
+	"tarn/ingest/jobs"
 	"tarn/ingest/source"
 	"tarn/ingest/sourcedb"
+	"tarn/storage/guard"
 )
 
 const (
@@ -19,14 +22,13 @@ const (
 	retryPause = 2 * time.Second
 )
 
-// stream is one table, in one lane. A goroutine polls it and queues chunks.
+// stream is one table, in one lane. A task polls it and queues chunks.
 type stream struct {
 	database *database
 	request  source.Request
-	stop     context.CancelFunc
-	stopped  chan struct{}
-	// asked starts a poll at once, and released says that there may be room for a chunk.
-	asked, released chan struct{}
+	polls    *jobs.Task
+	// released says that there may be room for a chunk.
+	released chan struct{}
 
 	mu         sync.Mutex
 	queue      []*chunk
@@ -43,41 +45,31 @@ type stream struct {
 }
 
 func startStream(d *database, name sourcedb.Name, request source.Request, from checkpoint) *stream {
-	ctx, stop := context.WithCancel(context.Background())
-	s := &stream{
-		database: d, request: request, stop: stop, stopped: make(chan struct{}),
-		asked: make(chan struct{}, 1), released: make(chan struct{}, 1), checkpoint: from.encode(), sending: true,
-	}
-	go s.run(ctx, &poller{stream: s, db: d.db, name: name, state: from, sent: from.encode()})
+	s := &stream{database: d, request: request, released: make(chan struct{}, 1), checkpoint: from.encode(), sending: true}
+	p := &poller{stream: s, db: d.db, name: name, state: from, sent: from.encode()}
+	s.polls = request.NewTask(func(ctx context.Context) { s.poll(ctx, p) })
+	s.polls.Wake()
 	return s
 }
 
-func (s *stream) run(ctx context.Context, p *poller) {
-	defer close(s.stopped)
-	for {
-		began, offset := time.Now(), s.database.offsets(1, 0)
-		err := source.Contain(func() error { return p.poll(ctx) })
-		if ctx.Err() != nil {
-			return
-		}
-		pause := max(s.request.Interval, p.restAfter(time.Since(began)))
-		if err != nil {
-			pause = min(pause, retryPause)
-		}
-		s.update(func() {
-			if s.trouble, s.sending = err, false; err == nil && s.newest != nil {
-				s.newest.reaches = offset
-			} else if err == nil {
-				s.reached = offset
-			}
-		})
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.asked:
-		case <-time.After(pause):
-		}
+func (s *stream) poll(ctx context.Context, p *poller) {
+	began, offset := time.Now(), s.database.offsets(1, 0)
+	err := jobs.Blame(ctx, guard.Contain(func() error { return p.poll(ctx) }))
+	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), jobs.ErrStalled) {
+		return
 	}
+	pause := max(s.request.Interval, p.restAfter(time.Since(began)))
+	if err != nil {
+		pause = min(pause, retryPause)
+	}
+	s.update(func() {
+		if s.trouble, s.sending = err, false; err == nil && s.newest != nil {
+			s.newest.reaches = offset
+		} else if err == nil {
+			s.reached = offset
+		}
+	})
+	s.polls.WakeIn(pause)
 }
 
 func (s *stream) update(change func()) {
@@ -103,6 +95,7 @@ func (s *stream) send(ctx context.Context, c *chunk) error {
 		case <-s.released:
 		}
 	}
+	guard.Beat(ctx)
 	budget.Take(c.bytes)
 	s.update(func() {
 		s.queue, s.newest, s.sending, s.trouble = append(s.queue, c), c, true, nil
@@ -154,8 +147,7 @@ func (s *stream) Position(record format.Record) string {
 }
 
 func (s *stream) Close() {
-	s.stop()
-	<-s.stopped
+	<-s.polls.Close()
 	s.database.forget(s.request.Name)
 	s.mu.Lock()
 	queue := s.queue
