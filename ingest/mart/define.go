@@ -92,8 +92,6 @@ func (m *Manager) Replace(ctx context.Context, old catalog.Table, mart catalog.M
 		if err == nil {
 			err = m.Catalog.SetMart(context.WithoutCancel(ctx), def.ID, mart)
 		}
-		// Rows that the catalog does not account for are rebuilt from the definition that it has.
-		m.schedule(r.node, m.Now().Add(gatherTime))
 		return result, err
 	})
 }

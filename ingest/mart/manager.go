@@ -8,6 +8,7 @@ package mart
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,14 +16,15 @@ import (
 	"tarn/catalog"
 	"tarn/catalog/query"
 	"tarn/ingest/jobs"
+	"tarn/storage/guard"
 	"tarn/storage/memory"
 	"tarn/storage/table"
 )
 
-// The kinds of job. One of KindTend decides whether a mart needs a refresh, and then runs one of KindRefresh.
+// The kinds of job. One of kindTend decides whether a mart needs a refresh, and then runs one of kindRefresh.
 const (
-	KindTend    = "tend"
-	KindRefresh = "refresh"
+	kindTend    = "tend"
+	kindRefresh = "refresh"
 	kindWatch   = "watch"
 )
 
@@ -33,6 +35,7 @@ const (
 	watchInterval = time.Second
 	// clockInterval is the longest that a mart which reads the clock goes unexamined, unless it is slow to refresh.
 	clockInterval = time.Minute
+	beatInterval  = 10 * time.Second
 
 	firstRetry = time.Second
 	// A failed mart waits up to changedRetry after a change to its inputs, and up to lastRetry without one.
@@ -58,6 +61,7 @@ type Config struct {
 type Manager struct {
 	Config
 	sources *query.Sources
+	pool    *jobs.Pool
 
 	building sync.Mutex
 	graph    atomic.Pointer[graph]
@@ -92,6 +96,8 @@ type state struct {
 // NewManager returns a manager that does nothing until Start.
 func NewManager(config Config) *Manager {
 	m := &Manager{Config: config, sources: query.NewSources(config.Catalog), states: map[string]*state{}, freed: make(chan struct{})}
+	// DuckDB gives each query every core, so more workers only keep a slow mart from delaying the rest.
+	m.pool = config.Jobs.Pool("marts", max(2, runtime.GOMAXPROCS(0)/2))
 	m.graph.Store(&graph{version: -1})
 	return m
 }
@@ -126,7 +132,7 @@ func (m *Manager) committed(def catalog.Table, _ *table.Table) {
 
 func (m *Manager) schedule(n *node, at time.Time) {
 	id := n.def.ID
-	m.Jobs.Schedule(jobs.Job{Key: KindTend + " " + id, Kind: KindTend, Target: n.name(), Run: func(ctx context.Context) (string, error) {
+	m.Jobs.Schedule(jobs.Job{Key: kindTend + " " + id, Kind: kindTend, Target: n.name(), Pool: m.pool, Run: func(ctx context.Context) (string, error) {
 		g := m.currentGraph()
 		if n := g.marts[id]; n != nil {
 			return "", m.tend(ctx, g, n)
@@ -136,7 +142,7 @@ func (m *Manager) schedule(n *node, at time.Time) {
 }
 
 func (m *Manager) forget(n *node) {
-	m.Jobs.Cancel(KindTend + " " + n.def.ID)
+	m.Jobs.Cancel(kindTend + " " + n.def.ID)
 	m.removeTotals(n.def.Root)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -196,8 +202,25 @@ func (m *Manager) tend(ctx context.Context, g *graph, n *node) error {
 		m.schedule(n, now.Add(gatherTime))
 		return nil
 	}
+	defer keepBeating(ctx)()
 	p.run(ctx)
 	return nil
+}
+
+// keepBeating tells the job runner that a pass is not hung. Each of its refreshes has a time limit of its own.
+func keepBeating(ctx context.Context) (stop func()) {
+	ticker, stopped := time.NewTicker(beatInterval), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-ticker.C:
+				guard.Beat(ctx)
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() { close(stopped) }
 }
 
 // dueAt returns when a mart is next to be refreshed, or zero if nothing calls for that.
@@ -210,8 +233,8 @@ func (l sight) dueAt(n *node, s *state) time.Time {
 		return s.retryAt(changedRetry)
 	case l.redefined && s.failure == nil: // a crash came between a replacement's rows and its definition
 		return atOnce
-	case n.settings.next != nil:
-		return n.settings.next(s.checked)
+	case n.settings.schedule != nil:
+		return n.settings.schedule.Next(s.checked)
 	case def.Refresh == catalog.Manual:
 		return time.Time{}
 	case !s.behind.IsZero():

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
 	"tarn/catalog"
 	"tarn/catalog/query/lexer"
 	"tarn/ingest/spec"
@@ -23,7 +21,6 @@ const (
 
 	// DefaultTimeout bounds one refresh, unless an administrator allows more.
 	DefaultTimeout = 30 * time.Minute
-	shortestEvery  = time.Second
 )
 
 // propertyDefaults has the options that are properties of the mart's table, with the values that stand for none.
@@ -37,8 +34,8 @@ type settings struct {
 	checks      []string
 	timeout     time.Duration
 	properties  map[string]string
-	// next returns the first scheduled time after another. It is nil without a schedule.
-	next func(time.Time) time.Time
+	// schedule is nil unless the policy has one.
+	schedule *spec.Schedule
 }
 
 func readSettings(def catalog.Mart) (s settings, err error) {
@@ -65,7 +62,7 @@ func readSettings(def catalog.Mart) (s settings, err error) {
 	if s.expectation, err = spec.ParseExpectation(def.Options); err != nil {
 		return s, err
 	}
-	s.next, err = readSchedule(def)
+	s.schedule, err = readSchedule(def)
 	return s, err
 }
 
@@ -112,30 +109,16 @@ func splitChecks(text string) (checks []string, err error) {
 	return checks, nil
 }
 
-func readSchedule(def catalog.Mart) (func(time.Time) time.Time, error) {
-	switch def.Refresh {
-	case catalog.Every:
-		interval, err := table.ParseDuration(def.Schedule)
-		if err == nil && interval < shortestEvery {
-			err = fmt.Errorf("the shortest interval is %s", shortestEvery)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("REFRESH EVERY: %w", err)
-		}
-		return func(last time.Time) time.Time { return last.Add(interval) }, nil
-	case catalog.Cron:
-		line := strings.TrimSpace(def.Schedule)
-		if !strings.Contains(line, "TZ=") || !strings.Contains(line, " ") {
-			line = "CRON_TZ=UTC " + line
-		}
-		schedule, err := cron.ParseStandard(line)
-		if err == nil && schedule.Next(time.Unix(0, 0)).IsZero() {
-			err = errors.New("no date matches it")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("REFRESH CRON %q: %w", def.Schedule, err)
-		}
-		return schedule.Next, nil
+func readSchedule(def catalog.Mart) (*spec.Schedule, error) {
+	if def.Refresh != catalog.Every && def.Refresh != catalog.Cron {
+		return nil, nil
 	}
-	return nil, nil
+	schedule, err := spec.ParseSchedule(def.Schedule)
+	if _, notDuration := table.ParseDuration(def.Schedule); err == nil && (notDuration == nil) != (def.Refresh == catalog.Every) {
+		err = errors.New("EVERY takes a duration, and CRON a cron line")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("REFRESH %s: %w", def.Refresh, err)
+	}
+	return schedule, nil
 }

@@ -46,8 +46,6 @@ func (f *inputFailure) Error() string {
 	return fmt.Sprintf("it depends on mart %s, which failed: %s", f.input, f.cause)
 }
 
-func (f *inputFailure) Unwrap() error { return f.cause }
-
 func blockedBy(input *node, cause error) *inputFailure {
 	if deeper, ok := errors.AsType[*inputFailure](cause); ok {
 		return deeper
@@ -120,20 +118,30 @@ func (p *pass) freeFirst() {
 
 // call runs the pass for someone who waits, and returns the target's error.
 func (p *pass) call(ctx context.Context, include func(*node) bool) error {
-	p.called = true
-	if err := p.plan(p.currentGraph(), include); err != nil {
-		return err
+	for p.called = true; ; {
+		g := p.currentGraph()
+		if id := p.target.def.ID; id != "" && g.marts[id] == nil {
+			return errRedefined
+		} else if p.define == nil {
+			p.target = g.marts[id]
+		}
+		if err := p.plan(g, include); err != nil {
+			return err
+		}
+		if err := p.claim(ctx); err != nil {
+			return err
+		}
+		p.run(ctx)
+		if err := p.failures[p.target.def.ID]; !errors.Is(err, errRedefined) {
+			return err
+		}
 	}
-	if err := p.claim(ctx); err != nil {
-		return err
-	}
-	p.run(ctx)
-	return p.failures[p.target.def.ID]
 }
 
 // run needs the claim, and ends it.
 func (p *pass) run(ctx context.Context) {
 	p.now, p.snapshots, p.failures = p.Now(), map[string]*table.Snapshot{}, map[string]error{}
+	p.releases, p.results = nil, nil
 	defer func() {
 		for len(p.marts) > 0 {
 			p.freeFirst()
@@ -156,8 +164,11 @@ func (p *pass) run(ctx context.Context) {
 		if p.failures[n.def.ID] = err; err == nil {
 			p.results = append(p.results, result)
 		}
-		// A definition that is refused, or a refresh that is called off, is no fault of the mart's.
-		if err == nil && n.def.ID != "" || ctx.Err() == nil && (n != p.target || p.define == nil) && !errors.Is(err, errRedefined) {
+		switch {
+		case n.def.ID == "": // it was being created
+		case err != nil && (ctx.Err() != nil || n == p.target && p.define != nil || errors.Is(err, errRedefined)):
+			p.schedule(n, p.Now().Add(gatherTime)) // that was no fault of the mart's
+		default:
 			p.settle(n, result, err)
 		}
 	}
@@ -189,7 +200,7 @@ func (p *pass) pin(ctx context.Context, defs ...catalog.Table) error {
 	return nil
 }
 
-var errRedefined = errors.New("a mart was changed or dropped meanwhile: try again")
+var errRedefined = errors.New("a mart was replaced or dropped meanwhile")
 
 func (p *pass) step(ctx context.Context, n *node) (Result, error) {
 	g := p.currentGraph()
@@ -240,7 +251,7 @@ func (p *pass) bringUp(ctx context.Context, n *node) (Result, error) {
 // recorded runs a refresh as a job, within the mart's time limit.
 func (p *pass) recorded(ctx context.Context, n *node, run func(context.Context) (Result, error)) (result Result, err error) {
 	started := p.Now()
-	err = p.Jobs.Run(ctx, jobs.Job{Kind: KindRefresh, Target: n.name(), Run: func(ctx context.Context) (string, error) {
+	err = p.Jobs.Run(ctx, jobs.Job{Kind: kindRefresh, Target: n.name(), Run: func(ctx context.Context) (string, error) {
 		if n.fault != nil {
 			return "", n.fault
 		}
@@ -267,7 +278,7 @@ func (m *Manager) Refresh(ctx context.Context, def catalog.Table, full bool, als
 	}
 	p := &pass{Manager: m, target: n, full: full}
 	if err := p.call(ctx, func(under *node) bool { return under.follows() || !under.def.Mart.Paused && also(under.def) }); err != nil {
-		return nil, fmt.Errorf("mart %s was not refreshed: %w", n.name(), err)
+		return nil, fmt.Errorf("mart %s was not refreshed: %s", n.name(), err)
 	}
 	return p.results, nil
 }

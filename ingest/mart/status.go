@@ -36,8 +36,8 @@ func (m *Manager) Statuses() []Status {
 		}
 		s := m.stateOf(n)
 		status := &Status{Table: n.def, Failure: s.failure, Behind: s.behind, Checked: s.checked, Last: s.last, expectation: n.settings.expectation}
-		if known[n.def.ID] = status; n.settings.next != nil && !s.checked.IsZero() {
-			status.Due = n.settings.next(s.checked)
+		if known[n.def.ID] = status; n.settings.schedule != nil && !s.checked.IsZero() {
+			status.Due = n.settings.schedule.Next(s.checked)
 		}
 		for _, input := range n.inputs {
 			under := g.marts[input.ID]
@@ -73,8 +73,7 @@ func (m *Manager) Feeders() []spec.Feeder {
 			status.State = spec.Paused
 		case s.Failure != nil:
 			status.State, status.Reason = spec.Retrying, s.Failure.Error()
-			_, blocked := errors.AsType[*inputFailure](s.Failure)
-			if check, failed := errors.AsType[*failedCheck](s.Failure); failed && !blocked {
+			if check, failed := errors.AsType[*failedCheck](s.Failure); failed {
 				progress.FailedCheck = check.Error()
 			}
 		case s.Table.Mart.Refresh == catalog.Manual:

@@ -89,7 +89,7 @@ func (m *Manager) check(ctx context.Context, checks []string, rows *table.Snapsh
 	for _, check := range checks {
 		failing, err := m.Engine.CountFalse(ctx, check, rows)
 		if err != nil {
-			return fmt.Errorf("expect %s: %w", check, err)
+			return fmt.Errorf("expect %s: %s", check, err) // a wrapped SQL error would reach the client alone
 		}
 		if failing > 0 {
 			return &failedCheck{check, failing}

@@ -86,17 +86,18 @@ func (d *Demo) run(ctx context.Context, book *book, stream *stream) {
 
 // Statements returns the SQL that mirrors the stream into the database raw, and waits for the snapshot.
 func (d *Demo) Statements() []string {
-	return []string{
+	return append([]string{
 		fmt.Sprintf("CREATE CONNECTION bus TYPE kafka WITH (brokers = '%s')", d.cluster.ListenAddrs()[0]),
 		"CREATE PIPELINE sportsbook FROM bus INTO raw WITH (topics = 'pg.public.*')",
 		"CALL sync('sportsbook')",
-	}
+	}, curatedLayer()...)
 }
 
 // Suggestions returns queries worth trying once the statements have run.
 func (d *Demo) Suggestions() []string {
 	return []string{
 		"SELECT sport, COUNT(*) AS bets, SUM(stake) AS staked, SUM(stake - payout) AS margin FROM raw.bets GROUP BY sport ORDER BY staked DESC",
+		"SELECT * FROM curated.daily_handle ORDER BY day DESC, handle DESC LIMIT 10",
 		"SELECT id, sport, stake, odds, status, placed_at FROM raw.bets ORDER BY id DESC LIMIT 5",
 		"SELECT e.name, m.selection, m.odds FROM raw.markets m JOIN raw.events e ON e.id = m.event_id WHERE e.status = 'live' ORDER BY m.id LIMIT 10",
 		"SELECT c.handle, SUM(b.payout - b.stake) AS profit FROM raw.bets b JOIN raw.customers c ON c.id = b.customer_id GROUP BY c.handle ORDER BY profit DESC LIMIT 5",
