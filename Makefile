@@ -1,7 +1,7 @@
 TAGS     := gms_pure_go
 TOOLS    := $(CURDIR)/.tools
 INSTALL  := tests/harness/tools/install.sh
-PROGRAMS := postgres odbc kafka debezium kernel jdbc conda mysqld python dbt
+PROGRAMS := postgres odbc kafka debezium kernel jdbc conda mysqld python dbt chromium
 
 .PHONY: build install demo test lint interop soak bench
 
@@ -19,9 +19,10 @@ test:
 	go test -tags $(TAGS) ./...
 
 lint:
-	$(INSTALL) lint python
+	$(INSTALL) lint python typescript
 	$(TOOLS)/bin/golangci-lint run ./...
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy tests
+	$(TOOLS)/typescript/node_modules/.bin/tsc --checkJs --strict --project server/web
 
 interop: build
 	$(INSTALL) $(PROGRAMS)
@@ -32,6 +33,9 @@ soak: build
 	TARN_SOAK=1 go test -tags $(TAGS),interop -count=1 -p 1 -timeout 4h ./...
 
 bench: build
-	$(INSTALL) kafka conda python mysqld
+	$(INSTALL) postgres kafka conda python mysqld
 	go run -tags $(TAGS) ./tests/bench $(BENCHFLAGS)
 	go run -tags $(TAGS) ./tests/bench/dashboards $(DASHBOARDFLAGS)
+	go run -tags $(TAGS) ./tests/bench/postgres $(POSTGRESFLAGS)
+	go run -tags $(TAGS) ./tests/bench/fleet $(FLEETFLAGS)
+	go run -tags $(TAGS) ./tests/bench/marts $(MARTFLAGS)

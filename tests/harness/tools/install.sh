@@ -43,6 +43,11 @@ python_packages() {
 install_python() { python_packages python; }
 install_dbt() { python_packages dbt; } # apart, since it pins old libraries
 
+install_typescript() {
+	need npm "install Node.js and npm"
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$tools/typescript" "$(<"$here/typescript/packages.txt")"
+}
+
 # Each driver is a jar of its own, because two of them hold the same classes.
 install_jdbc() {
 	need mvn "install Maven and a JDK, version 17 or later"
@@ -72,6 +77,7 @@ mkdir -p "$tools/installed"
 for part in "$@"; do
 	case $part in
 	postgres) debian '/usr/lib/postgresql/*/bin/initdb' postgresql && continue ;;
+	chromium) debian /usr/bin/chromium chromium && continue ;;
 	odbc) debian '/usr/lib/*/odbc/libmaodbc.so' 'unixodbc odbc-mariadb' && debian /usr/bin/isql unixodbc && continue ;;
 	esac
 	stamp=$tools/installed/$part

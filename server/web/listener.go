@@ -1,0 +1,93 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	// tlsHandshakeRecord is the first byte that a TLS client sends. No HTTP method starts with it.
+	tlsHandshakeRecord = 0x16
+	firstByteTimeout   = 10 * time.Second
+)
+
+type accepted struct {
+	conn net.Conn
+	err  error
+}
+
+type dualListener struct {
+	net.Listener
+	certificate *tls.Config
+	sorted      chan accepted
+	ctx         context.Context
+	cancel      context.CancelFunc
+}
+
+// WithOptionalTLS returns a listener that takes both HTTPS and plain HTTP on one port.
+func WithOptionalTLS(inner net.Listener, certificate *tls.Config) net.Listener {
+	l := &dualListener{Listener: inner, certificate: certificate, sorted: make(chan accepted)}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	go l.run()
+	return l
+}
+
+func (l *dualListener) run() {
+	for l.ctx.Err() == nil {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			l.offer(accepted{err: err}) // the HTTP server decides whether to pause or to stop
+			continue
+		}
+		go l.sort(conn) // apart, so that a silent client delays nobody
+	}
+}
+
+func (l *dualListener) sort(socket net.Conn) {
+	defer context.AfterFunc(l.ctx, func() { _ = socket.Close() })()
+	first := make([]byte, 1)
+	_ = socket.SetReadDeadline(time.Now().Add(firstByteTimeout)) // if this fails, so does the read
+	_, err := io.ReadFull(socket, first)
+	var conn net.Conn = peekedConn{socket, io.MultiReader(bytes.NewReader(first), socket)}
+	if first[0] == tlsHandshakeRecord {
+		conn = tls.Server(conn, l.certificate)
+	}
+	if err != nil || socket.SetReadDeadline(time.Time{}) != nil || !l.offer(accepted{conn: conn}) {
+		_ = socket.Close()
+	}
+}
+
+func (l *dualListener) offer(next accepted) (taken bool) {
+	select {
+	case l.sorted <- next:
+		return true
+	case <-l.ctx.Done():
+		return false
+	}
+}
+
+func (l *dualListener) Accept() (net.Conn, error) {
+	select {
+	case next := <-l.sorted:
+		return next.conn, next.err
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *dualListener) Close() error {
+	l.cancel()
+	return l.Listener.Close()
+}
+
+// peekedConn gives back the byte that was read from it.
+type peekedConn struct {
+	net.Conn
+	all io.Reader
+}
+
+func (c peekedConn) Read(into []byte) (int, error) { return c.all.Read(into) }

@@ -1,0 +1,162 @@
+// Package web serves the web page, and the other HTTP paths that take a SQL account.
+package web
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/klauspost/compress/gzhttp"
+
+	"tarn/catalog"
+	"tarn/catalog/access"
+	"tarn/catalog/query"
+	"tarn/ingest/freshness"
+)
+
+// slowClientTimeout is how long a client may take to send a request's body, or to read an answer.
+const slowClientTimeout = time.Minute
+
+//go:embed assets
+var assets embed.FS
+
+// Config is what the paths need.
+type Config struct {
+	Engine  *query.Engine
+	Catalog *catalog.Catalog
+	// Ready reports whether statements may run.
+	Ready func() bool
+	// History returns a table's past lag and rate.
+	History func(database, table string) []freshness.Point
+	// Metrics answers a scrape with the figures of the tables that may be read.
+	Metrics func(w http.ResponseWriter, r *http.Request, mayRead func(database, table string) bool)
+	Now     func() time.Time
+	Logger  *slog.Logger
+}
+
+type site struct {
+	Config
+	sessions *sessions
+	guesses  *guesses
+}
+
+// endpoint answers a visitor who has logged in. If it returns an error, it has written nothing.
+type endpoint func(w http.ResponseWriter, r *http.Request, v visitor) error
+
+// New returns the handler of every path but the health checks.
+func New(config Config) http.Handler {
+	s := &site{Config: config, sessions: newSessions(config.Now), guesses: newGuesses(config.Now)}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/index.html") })
+	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
+
+	mux.Handle("POST /page/session", answering(s.logIn))
+	for pattern, serve := range map[string]endpoint{
+		"GET /page/session":    describeSession,
+		"DELETE /page/session": s.logOut,
+		"GET /page/overview":   s.overview,
+		"GET /page/table":      s.table,
+		"GET /page/lineage":    s.lineage,
+		"GET /page/marts":      s.marts,
+		"POST /page/sql":       s.runSQL,
+	} {
+		mux.Handle(pattern, gzhttp.GzipHandler(behind(s.bySession, s.whenReady(serve))))
+	}
+
+	mux.Handle("GET /api/v1/freshness", gzhttp.GzipHandler(behind(s.byPassword, s.whenReady(s.freshness))))
+	mux.Handle("GET /metrics", behind(s.byPassword, s.whenReady(s.metrics)))
+	mux.Handle("/debug/pprof/", behind(s.byPassword, profiles()))
+	return guarded(mux)
+}
+
+func behind(admit func(http.ResponseWriter, *http.Request) (visitor, error), serve endpoint) http.Handler {
+	return answering(func(w http.ResponseWriter, r *http.Request) error {
+		v, err := admit(w, r)
+		if err != nil {
+			return err
+		}
+		return serve(w, r, v)
+	})
+}
+
+func (s *site) whenReady(serve endpoint) endpoint {
+	return func(w http.ResponseWriter, r *http.Request, v visitor) error {
+		if !s.Ready() {
+			return refusal{http.StatusServiceUnavailable, "the server is starting or stopping"}
+		}
+		return serve(w, r, v)
+	}
+}
+
+func (s *site) metrics(w http.ResponseWriter, r *http.Request, v visitor) error {
+	s.Metrics(w, r, v.mayRead)
+	return nil
+}
+
+func profiles() endpoint {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	return func(w http.ResponseWriter, r *http.Request, v visitor) error {
+		if !v.rights.Has(access.Super, "", "") {
+			return refusal{http.StatusForbidden, "profiles are for administrators"}
+		}
+		mux.ServeHTTP(w, r)
+		return nil
+	}
+}
+
+// refusal is an error with its own HTTP status.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+
+func answering(serve func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := serve(w, r); err != nil {
+			status := http.StatusInternalServerError
+			if refused, ok := errors.AsType[refusal](err); ok {
+				status = refused.status
+			}
+			writeJSON(w, status, map[string]string{"error": err.Error()})
+		}
+	})
+}
+
+func reply(w http.ResponseWriter, value any) error {
+	writeJSON(w, http.StatusOK, value)
+	return nil
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	// Either step fails only when the client has gone.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(slowClientTimeout))
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value)
+}
+
+// readJSON reads the body to its end, after which the request's context ends if the client goes.
+func readJSON(w http.ResponseWriter, r *http.Request, bytesMax int64, into any) error {
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(time.Now().Add(slowClientTimeout)) // fails only when the client has gone
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, bytesMax))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refusal{http.StatusRequestEntityTooLarge, "the request is too large"}
+	}
+	if err != nil || json.Unmarshal(body, into) != nil {
+		return refusal{http.StatusBadRequest, "the request is not the JSON that this path takes"}
+	}
+	_ = connection.SetReadDeadline(time.Time{})
+	return nil
+}
