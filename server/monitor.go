@@ -41,7 +41,7 @@ func (s *Server) prepareMonitoring(ctx context.Context, lake blob.Store) error {
 	return nil
 }
 
-func (s *Server) feeders() []spec.Feeder { return s.pipelines.Feeders() }
+func (s *Server) feeders() []spec.Feeder { return append(s.pipelines.Feeders(), s.marts.Feeders()...) }
 
 // close must follow freshness.Close.
 func (m *monitoring) close(ctx context.Context) error {

@@ -30,7 +30,7 @@ func freshnessRows(ctx context.Context, report *freshness.Report) *batch.Batch {
 	result := newFreshnessRows()
 	for i := range report.Tables {
 		t := &report.Tables[i]
-		if !query.Wants(ctx, t.Database, t.Name) || !mayRead(ctx, t.Database, t.Name) {
+		if !query.Wants(ctx, t.Database, t.Name) {
 			continue
 		}
 		var lag, unread any

@@ -90,6 +90,8 @@ type Alert struct {
 	// Omitted counts the members that a finished alert no longer lists.
 	Omitted    int        `json:"omitted,omitempty"`
 	Deliveries []Delivery `json:"deliveries,omitempty"`
+
+	places map[Subject]int // in Members; nil until one is admitted
 }
 
 // Delivery is how far one connection has been told of an alert.

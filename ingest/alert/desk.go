@@ -163,11 +163,17 @@ func (d *Desk) alertFor(p *Problem, now time.Time) *Alert {
 }
 
 func (a *Alert) admit(s Subject) place {
-	if i := slices.IndexFunc(a.Members, func(m Member) bool { return m.Over && m.Subject == s }); i >= 0 {
-		return place{a, i}
+	if a.places == nil {
+		a.places = map[Subject]int{}
+		for i, m := range a.Members {
+			a.places[m.Subject] = i
+		}
 	}
-	a.Members = append(a.Members, Member{Subject: s})
-	return place{a, len(a.Members) - 1}
+	if _, returns := a.places[s]; !returns {
+		a.places[s] = len(a.Members)
+		a.Members = append(a.Members, Member{Subject: s})
+	}
+	return place{a, a.places[s]}
 }
 
 // advance fires an alert that has gathered its members, and resolves one whose members are all over.
@@ -175,7 +181,7 @@ func (d *Desk) advance(a *Alert, now time.Time) {
 	switch {
 	case !a.Resolved.IsZero():
 	case !slices.ContainsFunc(a.Members, func(m Member) bool { return !m.Over }):
-		if a.Resolved, d.unsaved = now.UTC(), true; !a.Fired.IsZero() {
+		if a.Resolved, a.places, d.unsaved = now.UTC(), nil, true; !a.Fired.IsZero() {
 			d.config.Logger.Info("alert resolved", "alert", a.ID, "kind", a.Kind, "summary", a.Summary())
 		}
 	case a.Fired.IsZero() && now.Sub(a.Started) >= gatherTime && !d.crowded(a, now) &&

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"tarn/ingest/source"
 	"tarn/ingest/source/kafka"
+	"tarn/storage/guard"
 )
 
 const (
@@ -99,7 +99,7 @@ func (m *Monitor) ask(c *cluster) {
 	c.busy = true
 	options, requests, prefixes := c.options, c.requests, slices.Collect(maps.Keys(c.connectors))
 	m.running.Go(func() {
-		err := source.Contain(func() (err error) {
+		err := guard.Contain(func() (err error) {
 			if c.lookout == nil || !maps.Equal(c.opened, options) {
 				c.close()
 				if c.lookout, err = kafka.NewLookout(options); err != nil {

@@ -14,12 +14,13 @@ import (
 	"tarn/catalog"
 	"tarn/ingest/alert"
 	"tarn/ingest/spec"
+	"tarn/storage/guard"
 )
 
 const (
 	// Looks are further apart the more tables there are, so that their share of a core is bounded.
 	lookEvery    = time.Second
-	lookPerTable = time.Millisecond
+	lookPerTable = 3 * time.Millisecond
 
 	loadTimeout = time.Minute
 	loadRetry   = 30 * time.Second
@@ -71,7 +72,9 @@ func (m *Monitor) Start() {
 		for {
 			select {
 			case <-time.After(lookEvery + time.Duration(len(m.Latest().Tables))*lookPerTable):
-				m.tick()
+				if err := guard.Contain(func() error { m.tick(); return nil }); err != nil {
+					m.config.Logger.Error("freshness not judged", "error", err)
+				}
 			case <-m.ctx.Done():
 				return
 			}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,9 @@ type Kafka struct {
 	CA                                       string // the PEM certificate that the TLS listeners present
 	ClientCert, ClientKey                    string // what MutualTLS accepts, in PEM
 	Admin                                    *kadm.Client
+
+	broker *Process
+	args   []string
 }
 
 const brokerProperties = `
@@ -84,16 +88,25 @@ func StartKafkaIn(t T, dir string) *Kafka {
 	account := fmt.Sprintf("=[name=%s,password=%s]", KafkaUser, KafkaPassword)
 	Output(t, java(t, "kafka", "128m", "kafka.tools.StorageTool", "format", "--cluster-id", "dGFybi10ZXN0LWJyb2tlcg", "--config", properties,
 		"--add-scram", "SCRAM-SHA-256"+account, "--add-scram", "SCRAM-SHA-512"+account))
-	broker := Start(t, "kafka", java(t, "kafka", "512m", "-Djava.security.auth.login.config="+logins, "kafka.Kafka", properties))
+	k.args = []string{"-Djava.security.auth.login.config=" + logins, "kafka.Kafka", properties}
+	k.Start(t)
+	return k
+}
 
+// Stop shuts the broker down.
+func (k *Kafka) Stop() { k.broker.Signal(syscall.SIGTERM) }
+
+// Start starts the broker on its own files and ports, and waits until it serves.
+func (k *Kafka) Start(t T) {
+	t.Helper()
+	k.broker = Start(t, "kafka", java(t, "kafka", "512m", k.args...))
 	client := k.Client(t)
-	broker.Await(t, "Kafka", func() error {
+	k.broker.Await(t, "Kafka", func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
 		return client.Ping(ctx)
 	})
 	k.Admin = kadm.NewClient(client)
-	return k
 }
 
 // Client returns a client of the plain listener. Like Kafka's own, it picks a record's partition by murmur2 of its key.
