@@ -37,11 +37,20 @@ var listedErrors = []struct {
 	{false, "needs more than 38 digits|DECIMAL\\(38", "", "A decimal result that needs more than 38 digits"},
 }
 
-// listedAccidents are MySQL's own faults, each with the smallest queries that show it and the words of docs/sql.md that say so.
-var listedAccidents = []struct{ query, manual string }{
-	{`GROUP_CONCAT\(DISTINCT .*\.part\b`, "may be cut or garbled"},
-	{`JSON_VALID\([A-Z_]+\(-?[0-9]`, "`JSON_VALID` of a piece of a constant number"},
-	{`(LEFT|RIGHT) JOIN .* WHERE .*MAKE_SET\(`, "`MAKE_SET` in the `WHERE` of an outer join"},
+// listedAccidents are MySQL's own faults, each with the words of docs/sql.md that say so.
+var listedAccidents = []struct {
+	query, difference string // regular expressions, for the smallest query that shows it
+	manual            string
+}{
+	{`\.part\b`, `MySQL .*-0\.99\b.*, tarn .*-0\.999`, "may be cut or garbled"},
+	{`JSON_VALID\([A-Z_]+\(-?[0-9]`, `MySQL "0"`, "`JSON_VALID` of a piece of a constant number"},
+	{`(LEFT|RIGHT) JOIN .* WHERE .*(MAKE_SET\(|[ (]CHAR\(|\) ([<>]=?|<>|!=|IN) \(.*, )`, "^rows.*tarn .*<NULL>", "in the `WHERE` of an outer join"},
+	{` (WHERE|ON) `, "^MySQL's error: Error 1525", evaluationOrder},
+	{`NULLIF\(YEAR\(`, "", "`NULLIF` of dates, times or years"},
+	{`^SELECT YEAR\(.* UNION .*\.(flag|tiny)\b`, `MySQL .*"127"`, "A `YEAR` in a `UNION` with a `TINYINT`"},
+	{`CAST\(REGEXP_(REPLACE|SUBSTR)\(.* AS DECIMAL`, "^row ", "`REGEXP_REPLACE` or `REGEXP_SUBSTR` cast to `DECIMAL`"},
+	{`(CASE |IF\(|COALESCE\().*(JSON_[A-Z]+\(|->>)`, `^types: MySQL \["TEXT"], tarn \["BINARY"]`, "mix of collations"},
+	{`JSON_SEARCH\(.*\[last]`, `MySQL .*\[last]`, "`JSON_SEARCH` under a path with `[last]`"},
 }
 
 // serverPair is a session on each server.
@@ -90,9 +99,9 @@ func (p serverPair) compare(query *randomsql.Node) (outcome, difference string) 
 const evaluationOrder = "by the order of evaluation"
 
 // accidentIn returns the words of docs/sql.md that cover the difference in a smallest query, if any do.
-func (p serverPair) accidentIn(query *randomsql.Node) (manual string, listed bool) {
+func (p serverPair) accidentIn(query *randomsql.Node, difference string) (manual string, listed bool) {
 	for _, accident := range listedAccidents {
-		if regexp.MustCompile(accident.query).MatchString(query.Tarn()) {
+		if regexp.MustCompile(accident.query).MatchString(query.Tarn()) && regexp.MustCompile(accident.difference).MatchString(difference) {
 			return accident.manual, true
 		}
 	}

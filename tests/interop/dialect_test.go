@@ -116,7 +116,7 @@ func (r *randomRun) check(seed int, servers serverPair, query *randomsql.Node) {
 			difference = cmp.Or(own, difference)
 			return outcome == different
 		})
-		if accident, listed := servers.accidentIn(query); listed {
+		if accident, listed := servers.accidentIn(query, difference); listed {
 			outcome = accident
 		}
 	default: // one item's error must not hide the others' values
