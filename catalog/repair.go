@@ -16,6 +16,8 @@ type Repair struct {
 	Resync int64 `json:"resync,omitempty"`
 	// Held says why the repair waits for a person.
 	Held string `json:"held,omitempty"`
+	// ReadMillis is the source's time by which the last backfill behind a connector had read the rows that it wrote.
+	ReadMillis int64 `json:"read_millis,omitempty"`
 	// VerifiedAt is when the last scheduled comparison ended, or when the schedule began. Differs is what it found.
 	VerifiedAt time.Time `json:"verified_at,omitzero"`
 	Differs    string    `json:"differs,omitempty"`

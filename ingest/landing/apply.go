@@ -17,6 +17,8 @@ func (w *Writer) Apply(ctx context.Context, change Change) error {
 	if change.Checkpoint != nil {
 		w.checkpoint = slices.Clone(change.Checkpoint)
 	}
+	// After the rows, so that a backfill that ends meanwhile has either watched them or left its time.
+	defer w.doubtLateMoves(&change)
 	if w.direct {
 		return w.main.steps.Apply(ctx, change.Change)
 	}
@@ -181,7 +183,7 @@ func (d *delivery) newTo(l *layer, rows []uint32) ([]uint32, []table.Reject) {
 // land gives one layer some rows and rejects. Where that takes several steps, no commit falls between them.
 func (d *delivery) land(l *layer, rows []uint32, rejects []table.Reject) error {
 	if l.role == bronzeRole {
-		return d.save(d.ctx, l, table.Change{Rows: d.bronzeRows(rows)})
+		return d.save(d.ctx, l, table.Change{Rows: d.bronzeRows(d.notCopied(rows))})
 	}
 	truncate := slices.IndexFunc(rows, func(row uint32) bool { return d.source.Ops[row] == batch.Truncate })
 	cut := len(rows) / 2
@@ -249,4 +251,22 @@ func (d *delivery) movedFrom(origins []uint32) map[int][]byte {
 		}
 	}
 	return moved
+}
+
+// doubtLateMoves asks for a repair if a row has changed its key, left values out, and is older than what a backfill read.
+// The row under its old key may then be a later one, with other values.
+func (w *Writer) doubtLateMoves(change *Change) {
+	if len(change.MovedFrom) == 0 {
+		return
+	}
+	def, _ := w.target.lake.catalog.TableByID(w.main.id)
+	columns := allColumns(change.Rows.Schema)
+	for row := range change.MovedFrom {
+		if row >= change.Rows.Len() || !anyUnchanged(change.Rows, row, columns) {
+			continue
+		}
+		if millis := change.Rows.Order(row).Millis(); millis > 0 && millis <= def.Repair.ReadMillis {
+			w.repair = "a change of key came after a backfill that had seen it, and may have taken large values from a later row"
+		}
+	}
 }

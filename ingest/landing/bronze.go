@@ -20,6 +20,8 @@ const (
 	bronzeUnchanged
 )
 
+const snapshotOp = "snapshot"
+
 func bronzeFields() []batch.Field {
 	return []batch.Field{
 		bronzeOp:        {Name: "_op", Type: batch.Of(batch.String)},
@@ -49,7 +51,7 @@ func (d *delivery) bronzeRows(origins []uint32) *batch.Batch {
 		return nil
 	}
 	rows, own := pick(d.source, origins).View(), batch.New(&batch.Schema{Fields: bronzeFields()})
-	partial := columnsWhere(rows.Schema, func(at int) bool { return slices.Contains(rows.Columns[at].States, batch.Unchanged) })
+	partial := columnsWhere(rows.Schema, func(at int) bool { return anyKeeps(&rows.Columns[at]) })
 	own.Columns[bronzeLandedAt] = repeatedWord(batch.TimestampTZ, d.target.lake.now().UnixMicro(), len(origins))
 	var last Place
 	var repeats int64
@@ -93,7 +95,7 @@ func (d *delivery) opName(row int) string {
 	}
 	switch d.verb(uint32(row)) {
 	case format.Read:
-		return "snapshot"
+		return snapshotOp
 	case format.Create:
 		return "insert"
 	case format.Update:
@@ -120,7 +122,7 @@ func appendUnchangedNames(to *batch.Column, rows *batch.Batch, row int, columns 
 func unchangedAsNull(column batch.Column) batch.Column {
 	column.States = slices.Clone(column.States)
 	for row, state := range column.States {
-		if state == batch.Unchanged {
+		if state.Keeps() {
 			column.States[row] = batch.Null
 		}
 	}

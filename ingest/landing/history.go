@@ -66,11 +66,14 @@ func newChronicle(l *layer) *chronicle {
 // add appends a row whose unchanged cells are those of an earlier one.
 func (c *chronicle) add(op batch.Op, order batch.Order, own, earlier table.Cells, from, ended int64) table.Cells {
 	for _, at := range c.data {
-		cells := own
-		if own.Rows.Columns[at].States[own.Row] == batch.Unchanged && earlier.Rows != nil {
-			cells = earlier
+		switch column := &c.rows.Columns[at]; {
+		case !own.Rows.Columns[at].States[own.Row].Keeps():
+			column.AppendCell(&own.Rows.Columns[at], own.Row)
+		case earlier.Rows != nil:
+			column.AppendCell(&earlier.Rows.Columns[at], earlier.Row)
+		default:
+			column.AppendNull()
 		}
-		c.rows.Columns[at].AppendCell(&cells.Rows.Columns[at], cells.Row)
 	}
 	c.rows.Columns[c.from].AppendWord(from)
 	c.rows.Columns[c.ended].AppendWord(ended)
@@ -122,7 +125,7 @@ func (c *chronicle) replace(was state, row, earlier table.Cells, order batch.Ord
 func (c *chronicle) same(held, row, earlier table.Cells) bool {
 	for _, at := range c.data {
 		cells := row
-		if row.Rows.Columns[at].States[row.Row] == batch.Unchanged {
+		if row.Rows.Columns[at].States[row.Row].Keeps() {
 			cells = earlier
 		}
 		a, b := &held.Rows.Columns[at], &cells.Rows.Columns[at]
@@ -143,7 +146,7 @@ func (c *chronicle) same(held, row, earlier table.Cells) bool {
 // record adds the states that a run of shaped rows makes. What the target would refuse makes none.
 func (p *pass) record() error {
 	c, states := newChronicle(p.layer), make(map[string]state, len(p.origins))
-	partial := slices.DeleteFunc(slices.Clone(c.data), func(at int) bool { return !slices.Contains(p.rows.Columns[at].States, batch.Unchanged) })
+	partial := slices.DeleteFunc(slices.Clone(c.data), func(at int) bool { return !anyKeeps(&p.rows.Columns[at]) })
 	required := p.requiredColumns()
 	limit := 2*p.rows.Size() + filledBytesMax
 	for row, origin := range p.origins {
@@ -178,7 +181,10 @@ func (p *pass) record() error {
 		if earlier.Rows == nil && was.current {
 			earlier = was.Cells
 		}
-		lacksValue := slices.ContainsFunc(required, func(at int) bool { return p.rows.Columns[at].States[row] == batch.Null })
+		lacksValue := slices.ContainsFunc(required, func(at int) bool {
+			state := p.rows.Columns[at].States[row]
+			return state == batch.Null || state == batch.Absent && earlier.Rows == nil
+		})
 		if !lacksValue && (earlier.Rows != nil || !anyUnchanged(p.rows, row, partial)) {
 			states[key] = c.replace(was, cells, earlier, order, 1000*p.millis(order))
 		}

@@ -101,7 +101,7 @@ func (p *pass) recall() error {
 	all := p.layer.role == historyRole || s.ranking != nil
 	wanted := slices.DeleteFunc(slices.Clone(p.origins), func(origin uint32) bool {
 		softened := p.rules.Deletes == SoftDeletes && p.isDeletion(origin)
-		return !all && !softened && !anyUnchanged(p.source, int(origin), s.inputs)
+		return !all && !softened && !slices.ContainsFunc(s.inputs, func(at int) bool { return p.source.Columns[at].States[origin].Keeps() })
 	})
 	if len(wanted) == 0 || len(schema.Key) == 0 {
 		return nil
@@ -144,7 +144,7 @@ func (d *delivery) storedColumns(schema *batch.Schema, toFill bool) []int {
 	var names []string
 	for at, field := range d.source.Schema.Fields {
 		ranks := d.shaper.ranking != nil && d.shaper.ranking.column == at
-		if ranks || toFill && d.shaper.computesFrom(at) && slices.Contains(d.source.Columns[at].States, batch.Unchanged) {
+		if ranks || toFill && d.shaper.computesFrom(at) && anyKeeps(&d.source.Columns[at]) {
 			names = append(names, d.rules.transform.passedAs(field.Name))
 		}
 	}
@@ -156,13 +156,19 @@ func (d *delivery) storedColumns(schema *batch.Schema, toFill bool) []int {
 	})
 }
 
+func anyKeeps(column *batch.Column) bool {
+	return slices.ContainsFunc(column.States, batch.State.Keeps)
+}
+
 func anyUnchanged(rows *batch.Batch, row int, columns []int) bool {
 	return slices.ContainsFunc(columns, func(at int) bool { return rows.Columns[at].States[row] == batch.Unchanged })
 }
 
-// predecessors returns, for each row, the earlier row of the run that its unchanged cells are those of, or -1.
-func (p *pass) predecessors() []int {
-	before, last := make([]int, len(p.origins)), map[string]int{}
+// predecessors returns, for each row, the earlier row of the run that its unchanged cells are those of, or -1,
+// and whether the run has deleted its key since.
+func (p *pass) predecessors() (before []int, reborn []bool) {
+	before, reborn = make([]int, len(p.origins)), make([]bool, len(p.origins))
+	last, deleted := map[string]int{}, map[string]bool{}
 	for row, origin := range p.origins {
 		key := p.key(origin)
 		if oldKey := p.change.MovedFrom[int(origin)]; oldKey != nil {
@@ -174,8 +180,9 @@ func (p *pass) predecessors() []int {
 		if p.rows.Ops[row] == batch.Upsert {
 			last[p.key(origin)] = row + 1
 		}
+		reborn[row], deleted[p.key(origin)] = deleted[key], p.rows.Ops[row] == batch.Delete
 	}
-	return before
+	return before, reborn
 }
 
 // storedBefore returns the stored row that an upsert's unchanged cells are those of.
@@ -196,20 +203,22 @@ const filledBytesMax = 32 << 20
 // row of the run or the stored row has the value. It reports whether there were any.
 func (p *pass) fill(columns []int) (partial bool, err error) {
 	var before []int
+	var reborn []bool
 	room := filledBytesMax
 	for _, at := range columns {
 		column := p.rows.Columns[at]
-		if !slices.Contains(column.States, batch.Unchanged) {
+		if !anyKeeps(&column) {
 			continue
 		}
 		if before == nil {
-			before, p.rows = p.predecessors(), p.rows.View()
+			before, reborn = p.predecessors()
+			p.rows = p.rows.View()
 		}
 		storedAt := p.layer.schema().Index(p.rules.transform.passedAs(p.rows.Schema.Fields[at].Name))
 		filled := batch.Column{Type: column.Type}
 		for row, state := range column.States {
 			from, fromRow := &column, row
-			if state == batch.Unchanged {
+			if state == batch.Unchanged || state == batch.Absent && !reborn[row] {
 				if stored := p.storedBefore(p.origins[row]); before[row] >= 0 {
 					from, fromRow = &filled, before[row]
 				} else if stored.Rows != nil && storedAt >= 0 && stored.Rows.Columns[storedAt].Type == column.Type {

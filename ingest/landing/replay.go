@@ -105,6 +105,9 @@ func (r *replay) try(rejects []table.Reject) (int, error) {
 	records := make([]format.Record, len(rejects))
 	for i, reject := range rejects {
 		records[i] = r.Record(reject)
+		for name, value := range reject.Headers {
+			records[i].Headers = append(records[i].Headers, format.Header{Key: name, Value: value})
+		}
 	}
 	schema := r.Schema()
 	decoded := r.Decode(records, schema)

@@ -96,7 +96,7 @@ func (p *pass) lacks(row int) string {
 	return ""
 }
 
-// markUnchanged makes unchanged each computed cell whose inputs are.
+// markUnchanged makes unchanged each computed cell whose inputs are, and absent one that has no other inputs than absent ones.
 func (p *pass) markUnchanged(input *batch.Batch) {
 	for at, o := range p.shaper.outputs {
 		if o.result < 0 {
@@ -104,9 +104,12 @@ func (p *pass) markUnchanged(input *batch.Batch) {
 		}
 		column, marked := &p.rows.Columns[at], batch.Column{Type: p.rows.Columns[at].Type}
 		for row := range p.origins {
-			if anyUnchanged(input, row, o.reads) {
+			switch {
+			case anyUnchanged(input, row, o.reads):
 				marked.AppendUnchanged()
-			} else {
+			case len(o.reads) > 0 && !slices.ContainsFunc(o.reads, func(at int) bool { return input.Columns[at].States[row] != batch.Absent }):
+				marked.AppendAbsent()
+			default:
 				marked.AppendCell(column, row)
 			}
 		}

@@ -144,6 +144,9 @@ func (w *world) commit() { require.NoError(w.t, w.writer.Commit(w.ctx, table.Str
 // same is a cell that an update leaves out.
 type same struct{}
 
+// gone is a cell of a column that the source has dropped.
+type gone struct{}
+
 // event is one change. Its position is lsn and its time lsn seconds, unless lsn is zero.
 type event struct {
 	op        batch.Op
@@ -168,6 +171,8 @@ func appendCell(column *batch.Column, value any) *batch.Column {
 		column.AppendNull()
 	case same:
 		column.AppendUnchanged()
+	case gone:
+		column.AppendAbsent()
 	case int:
 		column.AppendInt128(int64(value)>>63, uint64(value))
 	case string:

@@ -7,6 +7,7 @@ import (
 
 	"tarn/ingest/format"
 	"tarn/storage/batch"
+	"tarn/storage/index"
 	"tarn/storage/table"
 )
 
@@ -81,6 +82,8 @@ type Writer struct {
 	checkpoint []byte
 	stream     streamState
 	repair     string
+	// copied holds the keys that bronze has of a first copy that was resumed.
+	copied *index.Index
 }
 
 // Schema returns the source's columns, which rows are decoded for, or nil while there are none.

@@ -108,7 +108,7 @@ func (f *feed) write(w *work, d *format.Decoded) error {
 	reject := func(record format.Record, cause string) table.Reject {
 		return table.Reject{
 			Pipeline: f.runner.def.Name, Position: f.stream.Position(record), Cause: cause, At: now,
-			RecordKey: bytes.Clone(record.Key), Payload: bytes.Clone(record.Value),
+			RecordKey: bytes.Clone(record.Key), Payload: bytes.Clone(record.Value), Headers: record.DecodedHeaders(),
 		}
 	}
 	var rejected []int // records

@@ -159,6 +159,11 @@ func (c *tableCopy) run(ctx context.Context) error {
 			return err
 		}
 		p.From, c.checkpoint.Time = p.Until, c.session.env.Now().UTC()
+	} else {
+		defer c.writer.EndCopy()
+		if err := c.writer.ResumeCopy(ctx, c.checkpoint.Time); err != nil {
+			return err
+		}
 	}
 	c.commitAt = time.Now().Add(c.settings.CommitInterval)
 	ranges, ctx := errgroup.WithContext(ctx)

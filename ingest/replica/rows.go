@@ -26,6 +26,8 @@ type relation struct {
 	// The rest is set by bind, for the fields of schema.
 	schema *batch.Schema
 	fields []boundField
+	// dropped are the fields that the source no longer has.
+	dropped []int
 	// identified says that the source sends the key with each update and delete.
 	identified bool
 }
@@ -98,6 +100,12 @@ func (r *relation) match(schema *batch.Schema, columns []sourcedb.Column) {
 			r.fields[at] = boundField{column: i, decoder: column.Decoder(schema.Fields[at])}
 		}
 	}
+	r.dropped = nil
+	for at, field := range r.fields {
+		if field.column < 0 {
+			r.dropped = append(r.dropped, at)
+		}
+	}
 	const identityFlag = 1
 	outside := func(at int) bool {
 		return r.fields[at].column < 0 || r.columns[r.fields[at].column].Flags&identityFlag == 0
@@ -155,6 +163,10 @@ func (s *session) appendChange(m *member, message []byte) error {
 	appended, err := s.appendRow(m, s.new, batch.Upsert, true, message)
 	if !appended {
 		delete(c.movedFrom, c.rows.Len())
+	} else if kind == pglogrepl.MessageTypeUpdate && !keyless {
+		for _, at := range c.relation.dropped {
+			c.rows.Columns[at].States[c.rows.Len()-1] = batch.Absent
+		}
 	}
 	return err
 }
@@ -179,7 +191,7 @@ func (s *session) appendOldRow(m *member, message []byte) error {
 	}
 	// A MoveOut costs the table a copy of the row, so a plain delete does where it has the same effect.
 	op := batch.MoveOut
-	if !lacking && m.settings.Rules.Deletes == landing.ApplyDeletes && len(m.writer.Tables()) == 1 {
+	if !lacking && (len(key) == 0 || len(c.relation.dropped) == 0) && m.settings.Rules.Deletes == landing.ApplyDeletes && len(m.writer.Tables()) == 1 {
 		op = batch.Delete
 	}
 	appended, err := s.appendRow(m, s.old, op, len(key) == 0, message)

@@ -138,32 +138,13 @@ func (d *Decoder) json(text []byte, to *cell.Target) error {
 
 func (d *Decoder) float(value float64, size int, to *cell.Target) error {
 	if (to == &d.nested || d.asSent(to)) && value-value == 0 {
-		d.scratch = appendJavaFloat(d.scratch[:0], value, size)
+		d.scratch = cell.AppendJavaFloat(d.scratch[:0], value, size)
 		return to.Number(d.scratch)
 	}
 	if d.schemaless && size == 32 && to.Type.Kind == batch.Float64 && value-value == 0 { // only its digits are sent
-		return to.Number(appendJavaFloat(d.scratch[:0], value, size))
+		return to.Number(cell.AppendJavaFloat(d.scratch[:0], value, size))
 	}
 	return to.Real(value, size)
-}
-
-// appendJavaFloat writes a finite float as Debezium does: 2.0, 0.001, 1.0E7.
-func appendJavaFloat(dst []byte, value float64, size int) []byte {
-	format := byte('E')
-	if magnitude := max(value, -value); magnitude == 0 || magnitude >= 1e-3 && magnitude < 1e7 {
-		format = 'f'
-	}
-	var buffer [32]byte
-	text := strconv.AppendFloat(buffer[:0], value, format, -1, size)
-	if bytes.IndexByte(text, '.') < 0 {
-		text = strconv.AppendFloat(buffer[:0], value, format, 1, size)
-	}
-	digits, exponent, scientific := bytes.Cut(text, []byte("E"))
-	if dst = append(dst, digits...); scientific {
-		power, _ := strconv.Atoi(string(exponent)) // AppendFloat wrote it
-		dst = strconv.AppendInt(append(dst, 'E'), int64(power), 10)
-	}
-	return dst
 }
 
 // decimal takes text with as many digits after the point as the form's scale.

@@ -27,6 +27,7 @@ func (a *applier) applyKeyed() error {
 	if err := a.readyKeys(a.ctx, a.rows, a.rowKeys); err != nil {
 		return err
 	}
+	a.markAbsent()
 	a.yieldCells()
 	// A small change can keep any amount of large values, so it may have to go a part at a time.
 	for start, count := 0, a.rows.Len(); start < a.rows.Len(); {
@@ -129,20 +130,32 @@ func (a *applier) upsert(row int, key []byte, order batch.Order) error {
 		}
 	}
 	if a.flags[row]&hasUnchanged == 0 {
-		if err := a.replace(key, a.accept(row)); err != nil {
-			return err
-		}
-		return a.retireRejects(key, order)
+		return a.upsertWhole(key, a.accept(row), order)
 	}
+	whole := a.flags[row]&onlyAbsent != 0
 	if earlier.rows == nil {
-		if earlier = a.storedRow(key); earlier.rows == nil {
+		if earlier = a.storedRow(key); earlier.rows == nil && whole {
+			return a.upsertFirst(row, key, order)
+		} else if earlier.rows == nil {
 			return a.refuseUnchanged(row, key)
 		}
 		if err := a.noteInherited(row, key, earlier); err != nil {
 			return err
 		}
 	}
-	return a.replace(key, a.acceptMixed(row, earlier, order, func(at int) bool { return a.rows.Columns[at].States[row] != batch.Unchanged }))
+	place := a.acceptMixed(row, earlier, order, func(at int) bool { return a.rows.Columns[at].States[row] != batch.Unchanged })
+	if whole {
+		return a.upsertWhole(key, place, order)
+	}
+	return a.replace(key, place)
+}
+
+// upsertWhole is replace for a row that has all of its source's values, and so supersedes its key's rejects.
+func (a *applier) upsertWhole(key []byte, place location, order batch.Order) error {
+	if err := a.replace(key, place); err != nil {
+		return err
+	}
+	return a.retireRejects(key, order)
 }
 
 // replace makes the row at place the key's live one.

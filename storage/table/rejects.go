@@ -18,6 +18,8 @@ type Reject struct {
 	// Payload and RecordKey are the record's bytes as they came.
 	Payload   []byte `json:"payload"`
 	RecordKey []byte `json:"recordKey"`
+	// Headers are those of the record's that decoding it can need.
+	Headers map[string][]byte `json:"headers,omitempty"`
 	// Refused is set where the record was decoded, and is the operation of the row that was not applied.
 	Refused *batch.Op `json:"refused,omitempty"`
 	// At is when the table took the reject. A stored one that is given to Apply again keeps it.

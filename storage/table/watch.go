@@ -178,7 +178,7 @@ func (a *applier) noteChange(row int, key []byte) error {
 			continue
 		}
 		m := touched
-		if len(a.schema.Key) > 0 && a.rows.Op(row) == batch.Upsert && a.flags[row]&hasUnchanged != 0 {
+		if len(a.schema.Key) > 0 && a.rows.Op(row) == batch.Upsert && a.flags[row]&(hasUnchanged|onlyAbsent) == hasUnchanged {
 			m = a.notePartial(watch, row, key)
 		}
 		if _, _, err := watch.marks.Put(key, uint64(m)); err != nil {

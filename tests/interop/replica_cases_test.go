@@ -86,6 +86,8 @@ func TestDirectChanges(t *testing.T) {
 		d.source("ALTER TABLE t RENAME n TO m")
 		d.same("SELECT id, m FROM $.t ORDER BY id")
 		d.expect("SELECT old FROM $.t WHERE id = 1", "kept")
+		d.source("UPDATE t SET price = 9", "UPDATE t SET id = 7 WHERE id = 1")
+		d.expect("SELECT id, old FROM $.t WHERE id < 10 ORDER BY id", "3 NULL", "7 kept")
 	})
 	d.run("dropped_type", func(d *direct) {
 		d.source("CREATE TYPE size AS ENUM ('s', 'm'); CREATE TABLE t (id int PRIMARY KEY, fit size)")

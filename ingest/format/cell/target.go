@@ -28,6 +28,8 @@ var (
 // go into a JSON column as strings: ISO 8601 for times, and base64 for bytes.
 type Target struct {
 	*batch.Column
+	// CutsNanos has a time lose its digits beyond the microsecond, which no column can hold, and not be refused.
+	CutsNanos bool
 	// low and high bound an integer.
 	low, high int64
 	// length bounds the characters of text or the bytes of a binary value.

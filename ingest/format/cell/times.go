@@ -92,7 +92,7 @@ func (t *Target) micros(seconds, nanos, maxSeconds int64) error {
 	if seconds < -maxSeconds || seconds > maxSeconds {
 		return ErrRange
 	}
-	if nanos%1000 != 0 || (t.step > 1 && nanos/1000%t.step != 0) {
+	if (nanos%1000 != 0 && !t.CutsNanos) || (t.step > 1 && nanos/1000%t.step != 0) {
 		return ErrInexact
 	}
 	t.AppendWord(seconds*microsPerSecond + nanos/1000)

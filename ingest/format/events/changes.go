@@ -231,6 +231,9 @@ func (d *decoder) upsert() (err error) {
 	if err != nil {
 		return err
 	}
+	if d.mayKeepColumns() && (e.op != opCreate || movedFrom != nil || d.options.Envelope == Unwrapped) {
+		d.markAbsent()
+	}
 	if movedFrom != nil {
 		d.movedFrom[len(d.rows.Ops)] = movedFrom
 		d.alone = e.op == opCreate && e.unchanged > 0
@@ -289,7 +292,7 @@ func (d *decoder) leaveOldKey() (movedFrom []byte, err error) {
 		return nil, nil
 	}
 	op := batch.Delete
-	if e.unchanged > 0 {
+	if e.unchanged > 0 || d.mayKeepColumns() {
 		op = batch.MoveOut
 	}
 	d.dropRow()

@@ -150,7 +150,9 @@ func compileUnnamed(schema *connect.Schema) (w *wire, err error) {
 		w.encoding, w.home = asBytes, batch.Of(batch.Binary)
 	case "array":
 		w.encoding = asArray
-		w.items, err = compile(schema.Items)
+		if w.items, err = compile(schema.Items); err == nil && w.items.encoding == asFloat {
+			w.items.converts = true
+		}
 		w.converts = err == nil && w.items.converts
 	case "map":
 		w.encoding = asMap

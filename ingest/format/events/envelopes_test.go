@@ -25,7 +25,7 @@ func TestUnwrapped(t *testing.T) {
 		`{"id":4} | null | __debezium.newkey={"id":5}`,
 		`{"id":5} | {"id":5,"v":`+unchanged+`} | __debezium.oldkey={"id":4}`,
 		`{"id":6} | {"id":6,"__op":"z"}`,
-	), "put 1 a 5", "put 1 SAME NULL", "delete 1 NULL NULL", "delete 2 NULL NULL", "delete 3 NULL NULL", "move 4 NULL NULL", "put 5 SAME NULL from 8000000000000004", "reject: is unknown")
+	), "put 1 a 5", "put 1 SAME KEPT", "delete 1 NULL NULL", "delete 2 NULL NULL", "delete 3 NULL NULL", "move 4 NULL NULL", "put 5 SAME KEPT from 8000000000000004", "reject: is unknown")
 	require.Equal(t, "*id int64, v string, __mine int64", m.columns())
 	require.Equal(t, int64(1000), m.orders[0].Millis())
 	require.NotEmpty(t, m.orders[0].Position())

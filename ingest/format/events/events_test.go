@@ -38,7 +38,7 @@ func TestOperations(t *testing.T) {
 		`{"id":3} | {"schema":null,"payload":null}`,
 		`null | {"source":{},"op":"t"}`,
 		`null | null`,
-	), "put 1 42 K", "put 1 43 NULL", "put 1 44 NULL", "delete 1 NULL NULL", "delete 2 NULL NULL", "delete 3 NULL NULL", "truncate NULL NULL NULL")
+	), "put 1 42 K", "put 1 43 NULL", "put 1 44 KEPT", "delete 1 NULL NULL", "delete 2 NULL NULL", "delete 3 NULL NULL", "truncate NULL NULL NULL")
 	require.Equal(t, "*id int64, n int64, code string", m.columns())
 	require.True(t, m.schema.Fields[0].NotNull)
 	require.False(t, m.schema.Fields[1].NotNull)

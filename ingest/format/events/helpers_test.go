@@ -150,7 +150,7 @@ func (m *mirror) note(out *format.Decoded) {
 
 func (m *mirror) show(c *batch.Column, row int) string {
 	if c.States[row] != batch.Present {
-		return [...]string{batch.Null: "NULL", batch.Unchanged: "SAME"}[c.States[row]]
+		return [...]string{batch.Null: "NULL", batch.Unchanged: "SAME", batch.Absent: "KEPT"}[c.States[row]]
 	}
 	switch kind := c.Type.Kind; kind {
 	case batch.Unknown:

@@ -137,6 +137,12 @@ func namedBySource(name string) *wire {
 		if !strings.HasSuffix(name, "with time zone") {
 			return converting(asTime, batch.Time, perSecond)
 		}
+	case "real":
+		return &wire{encoding: asFloat, home: batch.Of(batch.Float32), converts: true, size: 32}
+	case "double":
+		return &wire{encoding: asFloat, home: batch.Of(batch.Float64), converts: true, size: 64}
+	case "money":
+		return namedBySource("numeric(38,2)")
 	case "json", "jsonb":
 		return converting(asJSON, batch.JSON, 0)
 	case "bit":

@@ -202,7 +202,7 @@ func TestRegisteredSchemasChangeTheTable(t *testing.T) {
 		}
 	}
 	require.Equal(t, []string{"seats", "8", "tag", "xff", "at"}, defaults)
-	requireLog(t, put(``, object{}), "put 1 NULL NULL NULL NULL NULL")
+	requireLog(t, put(``, object{}), "put 1 KEPT KEPT KEPT KEPT KEPT")
 	requireLog(t, put(`,{"name":"n","type":"string"}`, object{"n": "x"}), "stop: column n changed from int64 to string")
 }
 

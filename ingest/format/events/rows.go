@@ -86,6 +86,35 @@ func (d *decoder) fillRow() {
 	}
 }
 
+// mayKeepColumns reports whether the event's row lacks some of a keyed table's columns because its source does.
+// A plain event leaves out what is NULL, and so may one whose schema has the column.
+func (d *decoder) mayKeepColumns() bool {
+	e := &d.event
+	return len(e.after.members) < len(d.rows.Columns) && !d.plain && !d.table.keyless() && (e.layout == nil || len(e.layout.lacks) > 0)
+}
+
+// markAbsent has the next row keep its stored values in the columns that the source no longer has.
+func (d *decoder) markAbsent() {
+	e, row := &d.event, len(d.rows.Ops)
+	change := func(at int, from, to batch.State) {
+		if state := &d.rows.Columns[at].States[row]; *state == from {
+			*state = to
+		}
+	}
+	if e.layout != nil {
+		for _, at := range e.layout.lacks {
+			change(at, batch.Null, batch.Absent)
+		}
+	} else {
+		for at := range d.rows.Columns {
+			change(at, batch.Null, batch.Absent)
+		}
+	}
+	for i := range e.after.members {
+		change(e.after.members[i].Slot, batch.Absent, batch.Null)
+	}
+}
+
 // dropRow discards what has been written of the next row.
 func (d *decoder) dropRow() { d.rows.Truncate(len(d.rows.Ops)) }
 

@@ -83,7 +83,8 @@ func newTable(schema *batch.Schema, options *Options) *table {
 	for at, field := range t.schema.Fields {
 		t.positions[fold(field.Name)] = at
 		t.targets = append(t.targets, cell.For(field))
-		t.targets[at].Column = &batch.Column{Type: field.Type} // until a call gives it a buffer
+		t.targets[at].CutsNanos = !slices.Contains(t.schema.Key, at) // two keys must not become one
+		t.targets[at].Column = &batch.Column{Type: field.Type}       // until a call gives it a buffer
 		t.declared = t.declared && field.Declared != ""
 	}
 	t.bare = t.bind(&layout{form: 1})

@@ -94,7 +94,7 @@ func typeCases() []typeCase {
 		{named("time.MicroTimestamp"), "-9223372036854775808", "timestamp", first},
 		{named("time.NanoTimestamp"), "9223372036854775807", "timestamp", last},
 		{named("time.NanoTimestamp"), "-1000", "timestamp", "1969-12-31T23:59:59.999999"},
-		{named("time.NanoTimestamp"), "1001", "timestamp", "reject: lose digits"},
+		{named("time.NanoTimestamp"), "1001", "timestamp", "1970-01-01T00:00:00.000001"},
 		{named("time.IsoTimestamp"), `"2024-02-29T12:34Z"`, "timestamp", "2024-02-29T12:34:00"},
 		{named("time.StructuredTimestamp"), `{"year":null,"specialValue":"NEGATIVE_INFINITY"}`, "timestamp", first},
 		{named("time.ZonedTimestamp"), `"2024-02-29T12:34:56.7+05:30"`, "timestamptz", "2024-02-29T07:04:56.7"},

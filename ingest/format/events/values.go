@@ -142,12 +142,16 @@ func (v *values) float(w *wire, token jsonscan.Token, to *cell.Target) error {
 	if !token.IsNumber() {
 		return v.nonFinite(token, to)
 	}
-	if value, ok := cell.ShortFloat(token.Text); ok && w.size == 64 {
+	if value, ok := cell.ShortFloat(token.Text); ok && w.size == 64 && to != &v.nested {
 		return to.Real(value, 64)
 	}
 	value, err := strconv.ParseFloat(string(token.Text), w.size)
 	if err != nil {
 		return cell.ErrRange
+	}
+	if to == &v.nested { // before Java 19 a few floats have a needless digit, which a read of the source would not give
+		v.text = cell.AppendJavaFloat(v.text[:0], value, w.size)
+		return to.Number(v.text)
 	}
 	return to.Real(value, w.size)
 }

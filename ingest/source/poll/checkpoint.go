@@ -18,8 +18,6 @@ type checkpoint struct {
 	// Floor is a value of the cursor as the source writes it. Empty is below all.
 	Floor string           `json:"floor,omitempty"`
 	Copy  []sourcedb.Range `json:"copy,omitempty"`
-	// Again says that the rows of Copy have been sent before, with other columns.
-	Again bool `json:"again,omitempty"`
 	// Digest sums the hashes of the rows that are not below Floor, if all of them were sent.
 	Digest uint64 `json:"digest,omitempty,string"`
 }

@@ -108,11 +108,7 @@ func (d *decoder) row(record format.Record) (key []byte, err error) {
 		return key, errors.New(sourcedb.Misfit(schema.Fields[at], string(text), err))
 	}
 	for _, at := range d.absent {
-		if len(record.Headers) > 0 && record.Headers[0].Key == sentBefore {
-			d.rows.Columns[at].AppendUnchanged()
-		} else {
-			d.rows.Columns[at].AppendNull()
-		}
+		d.rows.Columns[at].AppendAbsent()
 	}
 	return nil, nil
 }

@@ -29,12 +29,11 @@ func TestDecoderAsksForTheTableAndRejectsMisfits(t *testing.T) {
 		Fields: []batch.Field{{Name: "price", Type: batch.DecimalOf(5, 2)}, {Name: "id", Type: batch.Of(batch.Int32), NotNull: true}},
 	}, need)
 
-	records[3].Headers = []format.Header{{Key: sentBefore}}
 	decoded := decoder.Decode(records, &batch.Schema{Key: []int{1}, Fields: append(need.Fields, batch.Field{Name: "dropped", Type: batch.Of(batch.String)})})
 	assert.Equal(t, len(records), decoded.Consumed)
 	assert.Equal(t, []int32{2, 3}, decoded.Origins)
 	assert.Equal(t, []int64{150, 0}, decoded.Rows.Columns[0].Words)
-	assert.Equal(t, []batch.State{batch.Null, batch.Unchanged}, decoded.Rows.Columns[2].States)
+	assert.Equal(t, []batch.State{batch.Absent, batch.Absent}, decoded.Rows.Columns[2].States)
 	require.Len(t, decoded.Failures, 2)
 	assert.Equal(t, format.Failure{
 		Record: 1, Key: []byte{0x80, 0, 0, 0, 0, 0, 0, 1}, Cause: `column price (decimal(5,2)) cannot hold "NaN": it is out of range`,

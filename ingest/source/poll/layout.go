@@ -13,9 +13,6 @@ import (
 	"tarn/storage/batch"
 )
 
-// sentBefore is the header of a row whose key the table is known to have. It keeps its data in columns that the source has dropped.
-const sentBefore = "sent before"
-
 var errNotPolled = errors.New("it is not a record of a table that is polled")
 
 // layout describes a table's rows. A record has it as its key, so that a rejected one can be read again

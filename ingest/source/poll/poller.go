@@ -44,7 +44,7 @@ func (p *poller) poll(ctx context.Context) error {
 		return err
 	}
 	for len(p.state.Copy) > 0 {
-		err := p.cursor.ReadBelow(ctx, p.state.Copy[0], p.state.Floor, func(cells [][]byte) error { return p.add(ctx, cells, p.state.Again) })
+		err := p.cursor.ReadBelow(ctx, p.state.Copy[0], p.state.Floor, func(cells [][]byte) error { return p.add(ctx, cells) })
 		if err != nil {
 			return err
 		}
@@ -146,7 +146,6 @@ func (p *poller) planCopy(ctx context.Context, table *sourcedb.Table, next *chec
 	if err != nil {
 		return err
 	}
-	next.Again = next.Floor != "" && (next.Again || len(next.Copy) == 0) && slices.Equal(next.Key, p.state.Key)
 	if next.Floor == "" && len(ranges) > 1 {
 		if next.Floor, err = p.awaitFloor(ctx); err != nil {
 			return err
@@ -193,7 +192,7 @@ func (p *poller) readWindow(ctx context.Context) error {
 				return nil
 			}
 			p.state.Digest = 0
-			return p.add(ctx, cells, known)
+			return p.add(ctx, cells)
 		})
 		return now, err
 	}
@@ -215,14 +214,10 @@ func (p *poller) readWindow(ctx context.Context) error {
 	return nil
 }
 
-func (p *poller) add(ctx context.Context, cells [][]byte, again bool) error {
+func (p *poller) add(ctx context.Context, cells [][]byte) error {
 	start := len(p.data)
 	p.data = p.layout.appendRow(p.data, cells)
-	record := format.Record{Key: p.layout.encoded, Value: p.data[start:len(p.data):len(p.data)]}
-	if again {
-		record.Headers = []format.Header{{Key: sentBefore}}
-	}
-	p.records = append(p.records, record)
+	p.records = append(p.records, format.Record{Key: p.layout.encoded, Value: p.data[start:len(p.data):len(p.data)]})
 	if p.fresh++; len(p.records) < chunkRecords && len(p.data) < chunkBytes {
 		return nil
 	}
