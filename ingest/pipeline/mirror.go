@@ -62,6 +62,9 @@ func (m *Manager) Mirror(ctx context.Context, def catalog.Table) (repair.Mirror,
 	if isReplica(p.routes) {
 		return mirror, nil
 	}
+	if mirror.Relayed {
+		mirror.Heartbeat = m.heartbeatOf(p.def.Connection, def.Source)
+	}
 	summary, err := m.env.Catalog.Summary(ctx, def)
 	if err != nil || len(summary.Checkpoint) == 0 {
 		return mirror, err

@@ -3,12 +3,14 @@ package repair
 import (
 	"bytes"
 	"context"
+	"time"
 
 	"tarn/storage/table"
 )
 
 // finish deals with all that is left once the source has been read.
 func (p *pass) finish(ctx context.Context) error {
+	read := time.Now()
 	unmatched, err := p.diff.Unmatched(ctx)
 	if err != nil {
 		return err
@@ -46,6 +48,9 @@ func (p *pass) finish(ctx context.Context) error {
 	}
 	// The other half of a change of key may be in another lane.
 	if err := p.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := p.noteRead(ctx, read); err != nil {
 		return err
 	}
 	return p.followDoubts()

@@ -12,9 +12,9 @@ import (
 
 	"tarn/ingest/jobs"
 	"tarn/ingest/repair/rowdiff"
-	"tarn/ingest/source"
 	"tarn/ingest/sourcedb"
 	"tarn/storage/batch"
+	"tarn/storage/guard"
 	"tarn/storage/table"
 )
 
@@ -239,7 +239,7 @@ func (p *pass) inParallel(ctx context.Context, count int, read func(ctx context.
 			if err := groupCtx.Err(); err != nil {
 				return err
 			}
-			return source.Contain(func() error { return read(groupCtx, at) })
+			return guard.Contain(func() error { return read(groupCtx, at) })
 		})
 	}
 	return readers.Wait()

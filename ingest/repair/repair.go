@@ -51,6 +51,8 @@ type Mirror struct {
 	CatchUp func(ctx context.Context) error
 	// Relayed says that a connector stands between the database and the stream, whose own lag CatchUp cannot see.
 	Relayed bool
+	// Heartbeat, if set, looks for that connector's last.
+	Heartbeat func(ctx context.Context) (Heartbeat, error)
 }
 
 // Request says what to compare.
@@ -114,6 +116,8 @@ type Config struct {
 	SaveEvery time.Duration
 	// Settle is how long a connector is given to relay a change when nothing shows how far it has come.
 	Settle time.Duration
+	// Stall is how long a verify waits for a connector that is behind and stands still.
+	Stall time.Duration
 }
 
 // Repairer runs a server's repairs. It holds nothing while idle.
@@ -128,6 +132,7 @@ func New(config Config) *Repairer {
 	config.RangeRows = cmp.Or(config.RangeRows, 250_000)
 	config.SaveEvery = cmp.Or(config.SaveEvery, 10*time.Second)
 	config.Settle = cmp.Or(config.Settle, 5*time.Second)
+	config.Stall = cmp.Or(config.Stall, 30*time.Second)
 	if config.Open == nil {
 		config.Open = openDatabase
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"tarn/catalog"
 	"tarn/ingest/jobs"
 	"tarn/ingest/sourcedb"
 	"tarn/storage/batch"
@@ -42,7 +43,9 @@ type run struct {
 	// skew is at least how far the source's clock is ahead.
 	skew  time.Duration
 	unfed bool
-	unfit unfitRows
+	// unproven says that nothing showed a connector to have relayed all that was compared.
+	unproven bool
+	unfit    unfitRows
 	// uncommitted says that rows were written since the last commit.
 	uncommitted bool
 }
@@ -98,6 +101,9 @@ func (r *run) tidy(ctx context.Context, failure error) error {
 	if r.uncommitted {
 		err = r.writer.Commit(ctx, Operation)
 	}
+	if failure != nil {
+		err = cmp.Or(err, r.noteRead(ctx, time.Now()))
+	}
 	if failure == nil || errors.Is(failure, ErrTooManyDeletes) {
 		err = cmp.Or(err, r.Store.Delete(ctx, r.progress.key()))
 	}
@@ -105,7 +111,7 @@ func (r *run) tidy(ctx context.Context, failure error) error {
 }
 
 func (r *run) attempt(ctx context.Context) (err error) {
-	r.found, r.unfed, r.unfit = counts{}, false, unfitRows{}
+	r.found, r.unfed, r.unproven, r.unfit = counts{}, false, false, unfitRows{}
 	jobs.Report(ctx, "waiting for the stream to catch up")
 	if err := r.catchUp(ctx); err != nil {
 		return err
@@ -169,6 +175,15 @@ func (r *run) commit(ctx context.Context) error {
 	return r.writer.Commit(context.WithoutCancel(ctx), Operation) // cancelling would cost the stream its rows
 }
 
+// noteRead stores by when the rows that were written had been read, as a connector may yet relay older changes to them.
+func (r *run) noteRead(ctx context.Context, by time.Time) error {
+	if !r.Relayed || r.progress.Written == (counts{}) {
+		return nil
+	}
+	read := by.Add(r.skew).UnixMilli()
+	return r.Catalog.UpdateRepair(ctx, r.Def.ID, func(owed *catalog.Repair) { owed.ReadMillis = max(owed.ReadMillis, read) })
+}
+
 // apply writes rows, unless the stream has been there since the watch began.
 func (r *run) apply(ctx context.Context, change table.Change) error {
 	change.Refused = func(row int, cause string) (table.Reject, error) {
@@ -198,6 +213,9 @@ func (r *run) result() Result {
 	var notes []string
 	if r.unfed && !r.progress.Backfill {
 		notes = append(notes, "the table is paused or stopped, so changes that it has yet to read count as differences")
+	}
+	if r.unproven && !result.Clean() {
+		notes = append(notes, "its connector has sent no heartbeat and no later change, so if it is paused, what it holds back counts as differences")
 	}
 	if r.unfit.count > 0 {
 		notes = append(notes, fmt.Sprintf("%d of the source's rows do not fit the table, such as %s", r.unfit.count, r.unfit.first))

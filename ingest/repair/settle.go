@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -11,12 +12,8 @@ import (
 	"tarn/storage/table"
 )
 
-const (
-	// maxHeldBytes bounds the rows that wait for the stream to catch up.
-	maxHeldBytes = 32 << 20
-	// settlePoll is how often a connector's progress is looked at.
-	settlePoll = 200 * time.Millisecond
-)
+// maxHeldBytes bounds the rows that wait for the stream to catch up.
+const maxHeldBytes = 32 << 20
 
 // difference is some rows of the source that differ from the pinned ones, perhaps only by lag.
 type difference struct {
@@ -95,21 +92,25 @@ func (p *pass) outwaitLag(ctx context.Context, patient bool, sift func() (remain
 	if remain, err := sift(); err != nil || !remain || !patient || !p.Relayed || p.unfed {
 		return err
 	}
-	// A connector has passed the read once it relays a later change, or has had time enough and relays none.
-	for reached, since := p.watch.SourceMillis(), time.Now(); reached <= read && time.Since(since) < p.Settle; {
-		select {
-		case <-time.After(min(settlePoll, p.Settle)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if now := p.watch.SourceMillis(); now > reached {
-			reached, since = now, time.Now()
-		}
+	// A backfill goes on ahead of a stalled connector, whose changes then make the same rows again.
+	var stalled string
+	var err error
+	if !p.progress.Backfill {
+		stalled, err = p.awaitConnector(ctx, read)
 	}
-	if err := p.catchUp(ctx); err != nil {
+	if err == nil && stalled == "" {
+		err = p.awaitQuiet(ctx, read)
+	}
+	if err == nil {
+		err = p.catchUp(ctx)
+	}
+	if err != nil {
 		return err
 	}
-	_, err := sift()
+	remain, err := sift()
+	if remain && stalled != "" {
+		return cmp.Or(err, refusef("the rows that differ may only be lag, as %s; verify again once it has caught up", stalled))
+	}
 	return err
 }
 

@@ -16,6 +16,7 @@ type Database interface {
 	Describe(ctx context.Context, name sourcedb.Name) (*sourcedb.Table, error)
 	Reader(table *sourcedb.Table, into *batch.Schema, options sourcedb.Options) (Reader, error)
 	AwaitWriters(ctx context.Context) error
+	Followers(ctx context.Context) (sourcedb.Followers, error)
 	Now(ctx context.Context) (time.Time, error)
 	Connections() int
 	Close()

@@ -8,7 +8,6 @@ import (
 
 	"tarn/ingest/format"
 	"tarn/ingest/jobs"
-	"tarn/storage/guard"
 	"tarn/storage/memory"
 )
 
@@ -135,6 +134,3 @@ type Chunk interface {
 	// Release frees the chunk's memory.
 	Release()
 }
-
-// Contain is guard.Contain.
-func Contain(work func() error) error { return guard.Contain(work) }

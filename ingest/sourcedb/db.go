@@ -34,6 +34,7 @@ type dialect interface {
 	tables(ctx context.Context, conn *sql.Conn) ([]Name, error)
 	describe(ctx context.Context, conn *sql.Conn, name Name) (*Table, error)
 	transactions(ctx context.Context, conn *sql.Conn, writersOnly bool) (Transactions, error)
+	followers(ctx context.Context, conn *sql.Conn) (Followers, error)
 	// scan runs a query that selects the given columns. A nil cell is NULL.
 	scan(ctx context.Context, conn *sql.Conn, query string, columns []*Column, row func(cells [][]byte) error) error
 

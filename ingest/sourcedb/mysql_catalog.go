@@ -30,7 +30,6 @@ func (m *mysql) describe(ctx context.Context, conn *sql.Conn, name Name) (*Table
 		return nil, fmt.Errorf("%w: %s, or %s has no SELECT privilege on it", ErrNoTable, name, m.user)
 	}
 	table := &found[0]
-	table.Identity = IdentityFull
 	type described struct {
 		Column
 		name        string

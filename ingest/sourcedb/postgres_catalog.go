@@ -20,17 +20,15 @@ func (*postgres) tables(ctx context.Context, conn *sql.Conn) ([]Name, error) {
 
 func (p *postgres) describe(ctx context.Context, conn *sql.Conn, name Name) (*Table, error) {
 	table := &Table{}
-	var identity string
-	err := conn.QueryRowContext(ctx, `SELECT c.oid::int8, nspname, relname, relreplident::text, relkind = 'p'
+	err := conn.QueryRowContext(ctx, `SELECT c.oid::int8, nspname, relname, relkind = 'p'
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE relkind IN ('r', 'p') AND relname = $2::name AND relname::text = $2 AND (nspname::text = $1 OR $1 = '' AND pg_table_is_visible(c.oid))`,
-		name.Schema, name.Table).Scan(&table.OID, &table.Name.Schema, &table.Table, &identity, &table.Partitioned)
+		name.Schema, name.Table).Scan(&table.OID, &table.Name.Schema, &table.Table, &table.Partitioned)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, fmt.Errorf("%w: %s", ErrNoTable, name)
 	} else if err != nil {
 		return nil, err
 	}
-	table.Identity = Identity(identity[0])
 	// A table that was never analysed is taken to have rows of 100 bytes.
 	err = conn.QueryRowContext(ctx, `SELECT coalesce(sum(CASE WHEN reltuples > 0 THEN reltuples ELSE pg_relation_size(oid) / 100 END), 0)::int8
 		FROM pg_class WHERE relkind = 'r' AND oid IN `+storedParts, table.OID).Scan(&table.Rows)
@@ -38,7 +36,7 @@ func (p *postgres) describe(ctx context.Context, conn *sql.Conn, name Name) (*Ta
 		err = p.describeColumns(ctx, conn, table)
 	}
 	if err == nil {
-		err = p.describeKeys(ctx, conn, table)
+		err = p.describeKey(ctx, conn, table)
 	}
 	return table, err
 }
@@ -59,24 +57,11 @@ func (*postgres) describeColumns(ctx context.Context, conn *sql.Conn, table *Tab
 	return err
 }
 
-func (*postgres) describeKeys(ctx context.Context, conn *sql.Conn, table *Table) error {
-	type indexed struct {
-		column                       string
-		primary, identity, immediate bool
-	}
-	columns, err := collect(ctx, conn, func(c *indexed) []any { return []any{&c.column, &c.primary, &c.identity, &c.immediate} },
-		`SELECT attname, indisprimary, indisreplident, indimmediate
+func (*postgres) describeKey(ctx context.Context, conn *sql.Conn, table *Table) (err error) {
+	table.Key, err = collect(ctx, conn, oneField[string], `SELECT attname
 		FROM pg_index, unnest(indkey) WITH ORDINALITY AS k (number, place), pg_attribute
-		WHERE indrelid = $1::oid AND (indisprimary OR indisreplident) AND place <= indnkeyatts AND attrelid = indrelid AND attnum = number
+		WHERE indrelid = $1::oid AND indisprimary AND place <= indnkeyatts AND attrelid = indrelid AND attnum = number
 		ORDER BY place`, table.OID)
-	for _, c := range columns {
-		if c.primary {
-			table.Key, table.DeferrableKey = append(table.Key, c.column), !c.immediate
-		}
-		if c.immediate && (table.Identity == IdentityDefault && c.primary || table.Identity == IdentityIndex && c.identity) {
-			table.IdentityKey = append(table.IdentityKey, c.column)
-		}
-	}
 	return err
 }
 

@@ -37,28 +37,13 @@ func ParseName(text string) Name {
 
 func nameFields(name *Name) []any { return []any{&name.Schema, &name.Table} }
 
-// Identity is a Postgres table's REPLICA IDENTITY. A MySQL table's is IdentityFull.
-type Identity byte
-
-// The identities, as pg_class holds them.
-const (
-	IdentityDefault Identity = 'd'
-	IdentityIndex   Identity = 'i'
-	IdentityFull    Identity = 'f'
-	IdentityNothing Identity = 'n'
-)
-
 // Table describes a table of the source.
 type Table struct {
 	Name
 	OID     uint32
 	Columns []Column
 	// Key names the primary key's columns in its order. It is empty if there is none.
-	Key           []string
-	DeferrableKey bool
-	Identity      Identity
-	// IdentityKey names the columns of the index that serves as the replica identity, if one does.
-	IdentityKey []string
+	Key         []string
 	Partitioned bool
 	// Rows is the source's estimate, which may be far off.
 	Rows int64

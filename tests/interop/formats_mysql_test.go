@@ -81,6 +81,18 @@ func followMySQL(t *testing.T, kafka *harness.Kafka, tarn *harness.Tarn) {
 	}
 	require.Equal(t, []string{"bare", "items", "0", "0", "0"}, tarn.Query(t, "CALL verify('bare.items')").Strings()[0][:5])
 
+	// What the reader makes of each type is what the connector's schemas do.
+	tarn.Query(t, "ALTER PIPELINE whole SET (backfill_from = 'shop')")
+	require.Equal(t, []string{"0", "0", "0"}, tarn.Query(t, "CALL verify('whole.items')").Strings()[0][2:5])
+
+	ends, err := kafka.Admin.ListEndOffsets(t.Context(), "whole.shop.items")
+	require.NoError(t, err)
+	_, err = kafka.Admin.DeleteRecords(t.Context(), ends.Offsets())
+	require.NoError(t, err)
+	tarn.Query(t, "CREATE PIPELINE healed FROM bus INTO healed WITH (topics = 'whole.shop.items', backfill_from = 'shop')")
+	awaitEqual(", seats", "healed")
+	tarn.Query(t, "DROP PIPELINE healed")
+
 	// The flattening transform drops truncates.
 	change(`INSERT INTO shop.items (id) VALUES (20), (21), (22), (23); TRUNCATE shop.items; INSERT INTO shop.items (id) VALUES (21), (30), (31), (32)`)
 	awaitEqual(", seats", "whole", "bare")

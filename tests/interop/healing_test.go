@@ -94,7 +94,7 @@ func TestDebeziumMirrorHeals(t *testing.T) {
 	m.awaitEqual(t, columns, "stock")
 
 	t.Run("expired offsets", func(t *testing.T) {
-		m.loseChanges( "stock", `
+		m.loseChanges("stock", `
 			DELETE FROM stock WHERE id <= 20;
 			UPDATE stock SET qty = 9, note = NULL WHERE id % 7 = 0;
 			INSERT INTO stock SELECT n, 4, 0.5, 'lost', NULL FROM generate_series(501, 540) n`)
@@ -104,7 +104,7 @@ func TestDebeziumMirrorHeals(t *testing.T) {
 	})
 
 	t.Run("too many deletes", func(t *testing.T) {
-		m.loseChanges( "stock", "DELETE FROM stock WHERE id > 300")
+		m.loseChanges("stock", "DELETE FROM stock WHERE id > 300")
 		m.awaitJobs(t, "stock", "failed", "expired")
 		for _, name := range pipelines() {
 			_, err := m.tarn.Try(fmt.Sprintf("CALL sync('%s')", name))
@@ -164,5 +164,20 @@ func TestDebeziumMirrorHeals(t *testing.T) {
 		require.ErrorContains(t, err, "backfill_from")
 	})
 
+	t.Run("recreated topic", func(t *testing.T) {
+		m.sync(t)
+		m.tarn.Stop(t)
+		m.pg.Exec(t, "UPDATE plans SET title = 'unread'")
+		m.debezium.Drain(t)
+		for _, name := range pipelines() {
+			topic := name + ".public.plans"
+			_, err := m.kafka.Admin.DeleteTopic(t.Context(), topic)
+			require.NoError(t, err)
+			m.kafka.CreateTopic(t, topic, harness.Partitions)
+		}
+		m.tarn.Start(m.owner)
+		m.awaitEqual(t, "id, title, seats", "plans")
+		m.awaitJobs(t, "plans", "done", "recreated")
+	})
 	t.Run("backfill", m.backfillThreeDays)
 }

@@ -34,6 +34,8 @@ type source struct {
 	// visible is how many transactions readers see. A commit is logged, and can be streamed, before it is visible.
 	visible int
 	serial  int64
+	// unread is how many transactions a connector has yet to take in.
+	unread int
 	// added are columns that the stream knows nothing of.
 	added []batch.Field
 	// afterSnapshot, if set, is called in each read, once what it will see is fixed.
@@ -118,6 +120,10 @@ func (s *source) AwaitWriters(ctx context.Context) error {
 	}
 	s.interleave()
 	return ctx.Err()
+}
+
+func (s *source) Followers(context.Context) (sourcedb.Followers, error) {
+	return sourcedb.Followers{End: uint64(len(s.log)), Reached: uint64(len(s.log) - s.unread), Slowest: "the connector"}, nil
 }
 
 func (s *source) Now(context.Context) (time.Time, error) { return time.Now(), nil }

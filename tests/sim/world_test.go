@@ -143,7 +143,7 @@ func (w *world) newRepairer(saveEvery time.Duration) *repair.Repairer {
 		Catalog: w.catalog, Landing: w.landing, Evaluator: evaluator{}, Store: w.files.Store(),
 		Budget: w.repairBudget, SpillDir: w.dir, Logger: slog.New(slog.DiscardHandler),
 		Open:      func(catalog.Connection) (repair.Database, error) { return w.source, nil },
-		RangeRows: 8, SaveEvery: saveEvery, Settle: 1,
+		RangeRows: 8, SaveEvery: saveEvery, Settle: 1, Stall: 1,
 	})
 }
 
