@@ -15,10 +15,12 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
 	"tarn/server"
+	"tarn/server/apply"
 	"tarn/server/client"
 	"tarn/server/demo"
 	"tarn/server/login"
@@ -34,6 +36,7 @@ func main() {
 	var commands struct {
 		Serve   serveCommand   `cmd:"" help:"Run the server."`
 		SQL     sqlCommand     `cmd:"" name:"sql" help:"Run SQL on a server."`
+		Apply   applyCommand   `cmd:"" help:"Make a server match a file or folder of CREATE statements."`
 		Demo    demoCommand    `cmd:"" help:"Run a server on a temporary lake, fed by a made-up sportsbook."`
 		Version versionCommand `cmd:"" help:"Print the version."`
 	}
@@ -45,7 +48,7 @@ func main() {
 // processFlags are shared by the commands that run a server.
 type processFlags struct {
 	MySQL  string      `name:"mysql" env:"TARN_MYSQL" default:"127.0.0.1:3306" help:"Address for MySQL clients."`
-	HTTP   string      `name:"http" env:"TARN_HTTP" default:"127.0.0.1:8080" help:"Address for health checks and profiles."`
+	HTTP   string      `name:"http" env:"TARN_HTTP" default:"127.0.0.1:8080" help:"Address for the web page, metrics and health checks."`
 	Memory server.Size `env:"TARN_MEMORY" placeholder:"SIZE" help:"Memory of the whole process, such as 4GB. By default, half of the machine's."`
 }
 
@@ -83,8 +86,12 @@ func untilSignal(signals ...os.Signal) context.Context {
 	return ctx
 }
 
-func newLogger(level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+func newLogger(format string, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if format == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
 type serveCommand struct {
@@ -94,6 +101,9 @@ type serveCommand struct {
 	CacheSize server.Size  `env:"TARN_CACHE_SIZE" default:"10GB" help:"Disk space for local copies of an S3 lake's files."`
 	TLSCert   string       `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" help:"A PEM certificate for both listeners."`
 	TLSKey    string       `name:"tls-key" env:"TARN_TLS_KEY" placeholder:"FILE" help:"The certificate's private key."`
+	LogFormat string       `env:"TARN_LOG_FORMAT" enum:"text,json" default:"text" help:"How logs are written to standard error: text or json."`
+	LogLevel  slog.Level   `env:"TARN_LOG_LEVEL" default:"info" help:"The least level that is logged: debug, info, warn or error."`
+	DogStatsD string       `name:"dogstatsd" env:"TARN_DOGSTATSD" placeholder:"HOST:PORT" help:"A Datadog agent to send metrics to."`
 }
 
 func (serveCommand) Help() string {
@@ -104,7 +114,8 @@ func (serveCommand) Help() string {
 func (c serveCommand) Run() error {
 	return c.Process.run(untilSignal(os.Interrupt, syscall.SIGTERM), server.Config{
 		Lake: c.Lake, State: c.State, CacheSize: int64(c.CacheSize), TLSCert: c.TLSCert, TLSKey: c.TLSKey,
-		RootPassword: os.Getenv(rootPasswordVariable), Key: os.Getenv(keyVariable), Logger: newLogger(slog.LevelInfo),
+		RootPassword: os.Getenv(rootPasswordVariable), Key: os.Getenv(keyVariable),
+		DogStatsD: c.DogStatsD, Logger: newLogger(c.LogFormat, c.LogLevel),
 	}, func(*server.Server) {})
 }
 
@@ -129,12 +140,12 @@ func (c demoCommand) Run() (err error) {
 	// With both secrets given, none is saved among those of real lakes.
 	config := server.Config{
 		Lake: filepath.Join(folder, "lake"), State: filepath.Join(folder, "state"), Demo: true, Setup: sportsbook.Statements(),
-		RootPassword: cmp.Or(os.Getenv(rootPasswordVariable), rand.Text()), Key: rand.Text(), Logger: newLogger(slog.LevelWarn),
+		RootPassword: cmp.Or(os.Getenv(rootPasswordVariable), rand.Text()), Key: rand.Text(), Logger: newLogger("text", slog.LevelWarn),
 	}
-	return c.Process.run(ctx, config, func(s *server.Server) { printWelcome(s.Login(), sportsbook.Suggestions()) })
+	return c.Process.run(ctx, config, func(s *server.Server) { printWelcome(s.Login(), s.HTTPAddr(), sportsbook.Suggestions()) })
 }
 
-func printWelcome(l login.Login, suggestions []string) {
+func printWelcome(l login.Login, page string, suggestions []string) {
 	if os.Getenv(rootPasswordVariable) != "" {
 		l.Password = "YOUR_PASSWORD"
 	}
@@ -144,6 +155,7 @@ func printWelcome(l login.Login, suggestions []string) {
 	}
 	host, port, _ := net.SplitHostPort(l.Address)
 	fmt.Printf("tarn is mirroring a made-up sportsbook from Kafka into Delta tables under %s.\n\n", l.Lake)
+	fmt.Printf("Watch it at http://%s, logging in as %s with the password %s\n\n", page, l.User, l.Password)
 	fmt.Printf("Connect from another terminal, with either of:\n\n  %s\n  mysql -h %s -P %s -u %s -p%s\n\nThen try:\n\n", sql, host, port, l.User, l.Password)
 	for _, suggestion := range suggestions {
 		fmt.Printf("  %s;\n", suggestion)
@@ -151,18 +163,54 @@ func printWelcome(l login.Login, suggestions []string) {
 	fmt.Println("\nCtrl-C stops the demo and removes its lake.")
 }
 
-type sqlCommand struct {
-	Execute string `short:"e" placeholder:"SQL" help:"Statements to run, instead of those from standard input."`
-	URL     string `name:"url" env:"TARN_URL" help:"The server, as mysql://user:password@host:3306/database. By default, the one running on this machine."`
+// clientFlags are shared by the commands that talk to a server.
+type clientFlags struct {
+	URL string `name:"url" env:"TARN_URL" help:"The server, as mysql://user:password@host:3306/database. By default, the one running on this machine."`
 }
 
-func (c sqlCommand) Run() (err error) {
-	if c.URL == "" {
-		if c.URL, err = localURL(); err != nil {
-			return fmt.Errorf("%w; or give --url mysql://user:password@host:3306", err)
-		}
+func (f clientFlags) url() (string, error) {
+	if f.URL != "" {
+		return f.URL, nil
 	}
-	return client.Run(context.Background(), c.URL, c.Execute, os.Stdin, os.Stdout)
+	url, err := localURL()
+	if err != nil {
+		return "", fmt.Errorf("%w; or give --url mysql://user:password@host:3306", err)
+	}
+	return url, nil
+}
+
+type sqlCommand struct {
+	Execute string      `short:"e" placeholder:"SQL" help:"Statements to run, instead of those from standard input."`
+	Client  clientFlags `embed:""`
+}
+
+func (c sqlCommand) Run() error {
+	url, err := c.Client.url()
+	if err != nil {
+		return err
+	}
+	return client.Run(context.Background(), url, c.Execute, os.Stdin, os.Stdout)
+}
+
+type applyCommand struct {
+	Path     string        `arg:"" help:"A file, or a folder whose .sql files are read at any depth."`
+	DryRun   bool          `help:"Show the difference and every statement that would fail, and change nothing."`
+	Prune    bool          `help:"Remove what an earlier apply of this set created and is no longer declared. Tables and databases stay."`
+	Set      string        `env:"TARN_SET" default:"default" placeholder:"NAME" help:"A name for these files, where several repositories apply to one server."`
+	Wait     time.Duration `default:"1m" help:"How long a pipeline is given to create a table that a view or a mart reads."`
+	ExitCode bool          `help:"Exit with 2 if anything differed."`
+	Client   clientFlags   `embed:""`
+}
+
+func (c applyCommand) Run() error {
+	url, err := c.Client.url()
+	if err != nil {
+		return err
+	}
+	return apply.Run(context.Background(), apply.Options{
+		Path: c.Path, URL: url, Set: c.Set, DryRun: c.DryRun, Prune: c.Prune, ExitCode: c.ExitCode, Wait: c.Wait,
+		Variable: os.LookupEnv, Out: os.Stdout, Status: os.Stderr,
+	})
 }
 
 func localURL() (string, error) {

@@ -44,6 +44,7 @@ func Register(engine *query.Engine, services Services) {
 	f.registerProcedures(engine)
 	f.registerSystemTables(engine)
 	f.registerHistory(engine)
+	f.registerApply(engine)
 }
 
 // statement is one of tarn's own statements, parsed.

@@ -121,31 +121,42 @@ func (c *clauseReader) changeEach(names []access.Name, denied error, edit func(*
 	})
 }
 
-func (c *clauseReader) grant() error {
+// Granting is a GRANT, read. It gives roles or privileges.
+type Granting struct {
+	Roles []access.Name
+	Grant access.Grant
+	To    []access.Name
+}
+
+// granting reads a GRANT from after its first word, and checks that the caller may run it.
+func (c *clauseReader) granting() (g Granting, err error) {
 	c.refuse("PROXY")
 	if !c.namesPrivileges() {
-		roles := listOf(c, c.account)
+		g.Roles = listOf(c, c.account)
 		c.expect("TO")
-		names := listOf(c, c.account)
+		g.To = listOf(c, c.account)
 		c.refuse("WITH ADMIN OPTION")
-		return c.changeEach(names, c.run.requireAdministrator(), func(accounts *access.Accounts, account *access.Account) error {
-			for _, role := range roles {
-				if err := accounts.GrantRole(role, account); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		return g, cmp.Or(c.end(), c.run.requireAdministrator())
 	}
-	grant := c.grantOn()
+	g.Grant = c.grantOn()
 	c.expect("TO")
-	names := listOf(c, c.account)
+	g.To = listOf(c, c.account)
 	if c.take("WITH GRANT OPTION") {
-		grant.Privileges |= access.GrantOption
+		g.Grant.Privileges |= access.GrantOption
 	}
 	c.refuse("AS", "IDENTIFIED")
-	return c.changeEach(names, c.run.requireToPassOn(grant), func(_ *access.Accounts, account *access.Account) error {
-		account.Grant(grant)
+	return g, cmp.Or(c.end(), c.run.requireToPassOn(g.Grant))
+}
+
+func (c *clauseReader) grant() error {
+	g, err := c.granting()
+	return c.changeEach(g.To, err, func(accounts *access.Accounts, account *access.Account) error {
+		account.Grant(g.Grant)
+		for _, role := range g.Roles {
+			if err := accounts.GrantRole(role, account); err != nil {
+				return err
+			}
+		}
 		return nil
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dolthub/go-mysql-server/sql"
 	"github.com/dolthub/go-mysql-server/sql/types"
 	ast "github.com/dolthub/vitess/go/vt/sqlparser"
 
@@ -40,21 +41,8 @@ func definitionText(def catalog.Table, schema *batch.Schema, properties map[stri
 	var lines, key, settings []string
 	collation := tableCollation(properties)
 	for at, field := range schema.Fields {
-		declared := plan.SQLType(field)
-		line := lexer.QuoteName(field.Name) + " " + declared.String()
-		if types.IsTextOnly(declared) {
-			line = strings.TrimSuffix(line, " COLLATE "+foldedCollation.Name())
-			if own := collationOf(declared); own != collation {
-				line += " COLLATE " + own.Name()
-			}
-		}
-		if field.NotNull || slices.Contains(schema.Key, at) {
-			line += " NOT NULL"
-		}
-		if line += defaultClause(field, declared); field.Comment != "" {
-			line += " COMMENT " + quoteText(field.Comment)
-		}
-		lines = append(lines, line)
+		field.NotNull = field.NotNull || slices.Contains(schema.Key, at)
+		lines = append(lines, columnText(field, collation))
 	}
 	for _, name := range schema.KeyNames() {
 		key = append(key, lexer.QuoteName(name))
@@ -80,4 +68,23 @@ func definitionText(def catalog.Table, schema *batch.Schema, properties map[stri
 		text += " WITH (" + strings.Join(settings, ", ") + ")"
 	}
 	return text
+}
+
+// columnText declares a column of a table that has the given collation.
+func columnText(field batch.Field, collation sql.CollationID) string {
+	declared := plan.SQLType(field)
+	line := lexer.QuoteName(field.Name) + " " + declared.String()
+	if types.IsTextOnly(declared) {
+		line = strings.TrimSuffix(line, " COLLATE "+foldedCollation.Name())
+		if own := collationOf(declared); own != collation {
+			line += " COLLATE " + own.Name()
+		}
+	}
+	if field.NotNull {
+		line += " NOT NULL"
+	}
+	if line += defaultClause(field, declared); field.Comment != "" {
+		line += " COMMENT " + quoteText(field.Comment)
+	}
+	return line
 }

@@ -117,18 +117,24 @@ func (r *statement) hashPasswords(users []*userClause) (err error) {
 	return nil
 }
 
-func (c *clauseReader) createUser() error {
-	r, ifAbsent, users := c.run, c.take("IF NOT EXISTS"), listOf(c, c.user)
-	var roles []access.Name
-	if c.take("DEFAULT ROLE") {
+// newUsers reads a CREATE USER from its first name on.
+func (c *clauseReader) newUsers() (users []*userClause, roles []access.Name, edits []func(*access.Account), err error) {
+	if users = listOf(c, c.user); c.take("DEFAULT ROLE") {
 		roles = listOf(c, c.account)
 	}
-	edits := c.userOptions()
-	if err := cmp.Or(c.end(), r.requireAdministrator()); err != nil {
-		return err
+	edits = c.userOptions()
+	err = cmp.Or(c.end(), c.run.requireAdministrator())
+	if err == nil && slices.ContainsFunc(users, func(u *userClause) bool { return u.password == nil }) {
+		err = newError(codeBadPassword, "A user needs a password: add IDENTIFIED BY 'password'")
 	}
-	if slices.ContainsFunc(users, func(u *userClause) bool { return u.password == nil }) {
-		return newError(codeBadPassword, "A user needs a password: add IDENTIFIED BY 'password'")
+	return users, roles, edits, err
+}
+
+func (c *clauseReader) createUser() error {
+	r, ifAbsent := c.run, c.take("IF NOT EXISTS")
+	users, roles, edits, err := c.newUsers()
+	if err != nil {
+		return err
 	}
 	if err := r.hashPasswords(users); err != nil {
 		return err

@@ -34,19 +34,28 @@ type viewDefinition struct {
 	name                          catalog.Name
 	replaces, mustExist, ifAbsent bool
 	definer                       access.Name
+	namesDefiner                  bool
 	invoker                       *bool // nil if it is not said
 	columns                       []string
 	query                         string
 }
 
 func (c *clauseReader) defineView() error {
+	d, err := c.viewDefinition()
+	if err != nil {
+		return err
+	}
+	return c.run.putView(d)
+}
+
+func (c *clauseReader) viewDefinition() (viewDefinition, error) {
 	d := viewDefinition{mustExist: c.take("ALTER"), definer: c.run.rights().Account}
 	d.replaces = d.mustExist || c.take("CREATE OR REPLACE") || !c.take("CREATE")
 	if c.take("ALGORITHM =") && !slices.ContainsFunc([]string{"UNDEFINED", "MERGE", "TEMPTABLE"}, c.take) { // none changes an answer
 		c.expected("UNDEFINED, MERGE or TEMPTABLE")
 	}
 	if c.take("DEFINER =") {
-		d.definer = c.account()
+		d.definer, d.namesDefiner = c.account(), true
 	}
 	if c.take("SQL SECURITY") {
 		if d.invoker = new(c.take("INVOKER")); !*d.invoker {
@@ -73,18 +82,18 @@ func (c *clauseReader) defineView() error {
 		c.expected("a SELECT")
 	}
 	if c.err != nil {
-		return c.err
+		return d, c.err
 	}
 	d.query = c.run.text[body[0].Start:body[len(body)-1].End()]
-	return c.run.putView(d)
+	// A dump of MySQL names root@localhost, where root has every host.
+	anywhere := access.Name{User: d.definer.User, Host: "%"}
+	if _, err := c.run.engine.accounts.Current().Named(d.definer); err != nil && anywhere == c.run.rights().Account {
+		d.definer = anywhere
+	}
+	return d, nil
 }
 
 func (r *statement) putView(d viewDefinition) error {
-	// A dump of MySQL names root@localhost, where root has every host.
-	anywhere := access.Name{User: d.definer.User, Host: "%"}
-	if _, err := r.engine.accounts.Current().Named(d.definer); err != nil && anywhere == r.rights().Account {
-		d.definer = anywhere
-	}
 	view := catalog.View{Database: d.name.Database, Name: d.name.Table, Definer: d.definer.Plain()}
 	old, exists := r.engine.catalog.View(view.Database, view.Name)
 	needs := access.CreateView
@@ -111,13 +120,7 @@ func (r *statement) putView(d viewDefinition) error {
 	if view.Invoker = d.mustExist && old.Invoker; d.invoker != nil {
 		view.Invoker = *d.invoker
 	}
-	if view.Select, err = r.selfContained(d.query); err != nil {
-		return err
-	}
-	if view.Select, err = r.spellStars(view.Select); err != nil {
-		return err
-	}
-	if err := r.fixColumns(&view, d.columns); err != nil {
+	if err := r.bindView(&view, d); err != nil {
 		return err
 	}
 	if d.replaces || !exists {
@@ -127,6 +130,17 @@ func (r *statement) putView(d viewDefinition) error {
 	}
 	err = withCodes(r.engine.catalog.PutView(r.ctx, view, d.replaces && exists), codeTableExists, codeUnknownDatabase, codeBadTableName)
 	return r.tolerate(err, d.ifAbsent, codeTableExists)
+}
+
+// bindView gives a view its query as that is stored, and its columns.
+func (r *statement) bindView(view *catalog.View, d viewDefinition) (err error) {
+	if view.Select, err = r.selfContained(d.query); err != nil {
+		return err
+	}
+	if view.Select, err = r.spellStars(view.Select); err != nil {
+		return err
+	}
+	return r.fixColumns(view, d.columns)
 }
 
 func notAView(name catalog.Name) error { return newError(codeNotAView, "'%s' is not VIEW", name) }

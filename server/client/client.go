@@ -32,28 +32,19 @@ type client struct {
 	out        *bufio.Writer
 	// aligned says that a person reads the output, rather than a program.
 	aligned bool
+	// screen is the output, if that is a terminal.
+	screen *os.File
 }
 
 // Run connects to a URL such as mysql://root:password@127.0.0.1:3306/db and runs the statements
 // of script, or those of in if script is empty. It stops at the first error, unless in is
 // a terminal: then it prompts until the input ends. SIGINT cancels the running statement.
 func Run(ctx context.Context, serverURL, script string, in io.Reader, out io.Writer) error {
-	config, err := parseURL(serverURL)
+	c, err := open(ctx, serverURL, out)
 	if err != nil {
 		return err
 	}
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return err
-	}
-	c := &client{pool: sql.OpenDB(connector), out: bufio.NewWriter(out)}
-	defer func() { _ = c.pool.Close() }() // nothing is left to lose
-	_, c.aligned = terminalOf(out)
-	if err := c.connect(ctx); err != nil {
-		return fmt.Errorf("connect to %s: %w", config.Addr, err)
-	}
-	defer func() { _ = c.connection.Close() }()
-
+	defer c.close()
 	if script != "" {
 		return c.runScript(ctx, strings.NewReader(script))
 	}
@@ -61,6 +52,34 @@ func Run(ctx context.Context, serverURL, script string, in io.Reader, out io.Wri
 		return c.prompt(ctx, keyboard, out)
 	}
 	return c.runScript(ctx, in)
+}
+
+func open(ctx context.Context, serverURL string, out io.Writer) (*client, error) {
+	config, err := parseURL(serverURL)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{pool: sql.OpenDB(connector), out: bufio.NewWriter(out)}
+	if screen, ok := terminalOf(out); ok {
+		c.screen, c.aligned = screen, true
+	}
+	if err := c.connect(ctx); err != nil {
+		c.close()
+		return nil, fmt.Errorf("connect to %s: %w", config.Addr, err)
+	}
+	return c, nil
+}
+
+// close reports no error, as nothing is left to lose.
+func (c *client) close() {
+	if c.connection != nil {
+		_ = c.connection.Close()
+	}
+	_ = c.pool.Close()
 }
 
 func terminalOf(stream any) (*os.File, bool) {
@@ -152,7 +171,7 @@ func (c *client) run(ctx context.Context, statement string) error {
 }
 
 func (c *client) read(ctx context.Context, statement string) (summary string, err error) {
-	rows, err := c.connection.QueryContext(ctx, statement)
+	rows, err := c.query(ctx, statement, jobTarget(statement))
 	if err != nil {
 		return "", err
 	}

@@ -112,7 +112,7 @@ func (g *grid) add(cells []string) {
 	}
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		row[i] = escape(cell)
+		row[i] = Escape(cell)
 	}
 	g.rows = append(g.rows, row)
 }
@@ -143,8 +143,8 @@ func (g *grid) finish() {
 	g.rows = g.rows[:1]
 }
 
-// escape spells out control characters and bytes that are not UTF-8, so that data cannot drive the terminal.
-func escape(text string) string {
+// Escape spells out control characters and bytes that are not UTF-8, so that data cannot drive the terminal.
+func Escape(text string) string {
 	var escaped strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)

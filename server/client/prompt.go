@@ -73,7 +73,7 @@ func (c *client) prompt(ctx context.Context, keyboard *os.File, screen io.Writer
 
 // carryOn shows a failure, and connects again if the driver has hung up, as it does after a failed LOAD DATA.
 func (c *client) carryOn(ctx context.Context, failure error, screen io.Writer) error {
-	if _, err := fmt.Fprintln(screen, escape(failure.Error())); err != nil || c.connection.PingContext(ctx) == nil {
+	if _, err := fmt.Fprintln(screen, Escape(failure.Error())); err != nil || c.connection.PingContext(ctx) == nil {
 		return err
 	}
 	if err := c.connect(ctx); err != nil {

@@ -41,6 +41,7 @@ func (c *client) write(ctx context.Context, statement string) (summary string, e
 		mysql.RegisterLocalFile(file)
 		defer mysql.DeregisterLocalFile(file)
 	}
+	defer c.showProgress(ctx, "")()
 	result, err := c.connection.ExecContext(ctx, statement)
 	if err != nil {
 		return "", err
