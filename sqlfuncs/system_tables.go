@@ -87,14 +87,15 @@ func (f *funcs) pipelineRows(ctx context.Context) (*batch.Batch, error) {
 }
 
 func newPipelineTableRows() rows {
-	return newRows(text("pipeline"), text("table_schema"), text("table_name"), text("source"), text("state"), text("reason"))
+	return newRows(text("pipeline"), text("table_schema"), text("table_name"), text("source"), text("state"), text("reason"),
+		text("group_name"), text("size"))
 }
 
 func (f *funcs) pipelineTableRows(context.Context) (*batch.Batch, error) {
 	result := newPipelineTableRows()
 	for _, s := range f.Pipelines.Status() {
 		for _, t := range s.Tables {
-			result.add(s.Name, t.Database, t.Table, t.Source, t.State, t.Reason)
+			result.add(s.Name, t.Database, t.Table, t.Source, t.State, t.Reason, t.Group, t.Size.String())
 		}
 	}
 	return result.Batch, nil

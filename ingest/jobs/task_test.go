@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -147,5 +148,20 @@ func TestTasksOutlastAStopAndSurviveAPanic(t *testing.T) {
 		task.Wake()
 		synctest.Wait()
 		require.EqualValues(t, 2, runs.Load())
+	})
+}
+
+func TestACallThatStallsGetsMorePatienceUntilOneSucceeds(t *testing.T) {
+	simulate(t, func(t *testing.T, r *jobs.Runner) {
+		caller, slow := r.NewCaller(r.BriefPool("p", 1)), newDiary().job("slow", "", 90*time.Second, succeed)
+		var stalled []bool
+		for range 3 {
+			err := caller.Call(t.Context(), func(ctx context.Context) error {
+				_, err := slow.Run(ctx)
+				return err
+			})
+			stalled = append(stalled, errors.Is(err, jobs.ErrStalled))
+		}
+		require.Equal(t, []bool{true, false, true}, stalled)
 	})
 }

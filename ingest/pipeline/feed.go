@@ -113,7 +113,7 @@ func newFeed(r *runner, name string, listed bool) *feed {
 		f.origin = &origin{runner: r, connection: connection, name: sourceTable(r.routes(), name)}
 	}
 	f.landing, f.decoders = f.newTarget(), r.decodersFor(f)
-	f.group = r.manager.groupOf(f.settings)
+	f.group = r.manager.group(f.settings.Group)
 	f.crew = f.group.crew
 	f.turns, f.commits = r.manager.jobs.NewTask(r.ctx, f.crew.turns, f.run), r.manager.jobs.NewTask(r.ctx, f.crew.commits, f.commit)
 	f.wake()
@@ -126,6 +126,7 @@ func (f *feed) describe(err error) error {
 
 func (f *feed) turn(in inbox) {
 	f.read(in)
+	f.resize()
 	f.runErrands()
 	if f.wanted() && (f.stream != nil || !f.committing) {
 		f.handle(guard.Contain(f.advance))
@@ -138,9 +139,9 @@ func (f *feed) turn(in inbox) {
 		f.commitIfDue()
 	}
 
-	var next time.Time
+	next := f.resizeAt()
 	if !f.committing && f.rebuild == nil {
-		next = f.commitAt
+		next = earliest(next, f.commitAt)
 	}
 	if f.stream != nil && f.outage == nil {
 		next = earliest(next, f.holds.wakeAt)
@@ -199,7 +200,7 @@ func (f *feed) advance() error {
 	if (f.stream == nil || f.outage != nil) && time.Now().Before(f.retryAt) {
 		return nil
 	}
-	if f.resize(); f.stream == nil {
+	if f.stream == nil {
 		if err := f.open(); err != nil {
 			return err
 		}

@@ -105,6 +105,7 @@ func newManager(config Config, healing heal.Repairer) *Manager {
 	})
 	m.env = spec.Env{
 		Catalog: config.Catalog, Budget: config.Budget, Now: config.Now, Logger: config.Logger, Lake: lake, Healer: m.healer, StillFed: m.stillFeeds,
+		Committer: func(name string) *jobs.Caller { return m.jobs.NewCaller(m.group(name).commits) },
 	}
 	return m
 }

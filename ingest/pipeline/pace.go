@@ -7,7 +7,6 @@ import (
 
 	"tarn/ingest/jobs"
 	"tarn/ingest/source"
-	"tarn/ingest/spec"
 )
 
 const (
@@ -62,10 +61,10 @@ func (m *Manager) staffGroups(pipelines map[string]*managed) {
 	}
 }
 
-func (m *Manager) groupOf(s *spec.Settings) group {
+func (m *Manager) group(name string) group {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.groups[s.Group]
+	return m.groups[name]
 }
 
 // rate is the size that a table's records call for. It rises as soon as enough have come, and falls when a window ends.
@@ -102,6 +101,14 @@ func (f *feed) resize() {
 		stream.Resize(size)
 	}
 	f.size = size
+}
+
+// resizeAt returns when the table may have become smaller, or zero.
+func (f *feed) resizeAt() (at time.Time) {
+	if f.settings.Size == 0 && f.size > source.Small {
+		at = f.rate.began.Add(rateWindow)
+	}
+	return at
 }
 
 // chunksAhead returns how many of the table's chunks may be decoded at once.

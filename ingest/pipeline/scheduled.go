@@ -32,7 +32,7 @@ func (m *Manager) reviewSchedules(ctx context.Context) {
 			}
 			delete(rotas, "")
 		}
-		if t == nil && len(rotas) == 0 {
+		if len(rotas) == 0 && (t == nil || p.routes != nil) {
 			continue
 		} else if t == nil {
 			t = newTimetable(m.store, p.def.ID)
@@ -62,7 +62,7 @@ func (m *Manager) reviewSchedules(ctx context.Context) {
 			m.jobs.Cancel(runKey(id, rota))
 		}
 		if err := m.store.Delete(ctx, t.key); err != nil {
-			m.env.Logger.Warn("a dropped pipeline's timetable stays in the lake", "error", err)
+			m.env.Logger.Warn("a timetable that is no longer needed stays in the lake", "error", err)
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (m *Manager) nextRun(p *managed, s *spec.Settings) (due time.Time) {
 
 func (m *Manager) scheduleRun(def catalog.Pipeline, t *timetable, s *spec.Settings, at time.Time) {
 	m.jobs.Schedule(jobs.Job{
-		Key: runKey(def.ID, s.Rota()), Kind: kindRun, Target: def.Name, Pool: m.groupOf(s).runs, BackoffMax: backoffMax,
+		Key: runKey(def.ID, s.Rota()), Kind: kindRun, Target: def.Name, Pool: m.group(s.Group).runs, BackoffMax: backoffMax,
 		Run: func(ctx context.Context) (string, error) { return m.runIfDue(ctx, def, t, s.Rota()) },
 	}, at)
 }
@@ -138,7 +138,7 @@ func (m *Manager) runIfDue(ctx context.Context, def catalog.Pipeline, t *timetab
 type tally struct{ synced, stopped, behind int }
 
 func (t tally) String() string {
-	text := fmt.Sprintf("%d tables in step", t.synced)
+	text := fmt.Sprintf("%d in step", t.synced)
 	if t.stopped > 0 {
 		text += fmt.Sprintf(", %d stopped", t.stopped)
 	}

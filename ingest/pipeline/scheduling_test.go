@@ -117,7 +117,7 @@ func TestAScheduleKeepsItsTimeThroughRestartsAndMakesUpOneRun(t *testing.T) {
 	w.ahead.Store(int64(5 * time.Hour))
 	w.start()
 	require.WithinDuration(t, time.Now().Add(6*time.Hour), w.dueAfterARun("items"), patience)
-	require.Equal(t, []string{"1 tables in step"}, w.runs())
+	require.Equal(t, []string{"1 in step"}, w.runs())
 	w.holds("items", "1 b")
 
 	w.drop("p")
@@ -288,6 +288,10 @@ func TestAutoSizeFollowsTheRate(t *testing.T) {
 			return status.Size == want
 		})
 	}
+	w.eventually("it is small again", func() bool {
+		status, _ := w.tableStatus("items")
+		return status.Size == source.Small
+	})
 }
 
 func TestAlteringOneTableLeavesTheOthersAlone(t *testing.T) {

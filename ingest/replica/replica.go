@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tarn/catalog"
+	"tarn/ingest/jobs"
 	"tarn/ingest/landing"
 	"tarn/ingest/sourcedb"
 	"tarn/ingest/spec"
@@ -39,6 +40,7 @@ type Runner struct {
 	connection catalog.Connection
 	db         *sourcedb.DB
 	slot       string
+	committer  *jobs.Caller
 
 	// stopping ends first and asks for a last round. ctx ends all work.
 	ctx, stopping context.Context
@@ -81,7 +83,10 @@ func New(env spec.Env, routes *spec.Routes, connection catalog.Connection) (*Run
 }
 
 // Start begins the work in the background.
-func (r *Runner) Start() { r.running.Go(r.run) }
+func (r *Runner) Start() {
+	r.committer = r.env.Committer(r.routes.Defaults.Group)
+	r.running.Go(r.run)
+}
 
 // Stop commits what is published, while ctx allows, and ends all work.
 func (r *Runner) Stop(ctx context.Context) error {

@@ -1,13 +1,13 @@
 package replica
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"tarn/ingest/repair"
 	"tarn/ingest/spec"
-	"tarn/storage/guard"
 )
 
 // round is one that is being committed while the stream goes on.
@@ -55,11 +55,11 @@ func (s *session) startRound(goals []*goal) error {
 		return err
 	}
 	s.background.Go(func() {
-		r.ended <- guard.Contain(func() error {
-			if err := sealed.Commit(s.ctx); err != nil {
+		r.ended <- s.runner.committer.Call(s.ctx, func(ctx context.Context) error {
+			if err := sealed.Commit(ctx); err != nil {
 				return err
 			}
-			return s.rounds.Record(s.ctx, sealed.Number, encode(&r.record))
+			return s.rounds.Record(ctx, sealed.Number, encode(&r.record))
 		})
 	})
 	return nil

@@ -88,7 +88,7 @@ func (r *Runner) Status() spec.Status {
 	for _, t := range now.tables {
 		s := spec.TableStatus{
 			Database: t.name.Database, Table: t.name.Table, Source: t.stream, State: status.State, Reason: t.note,
-			Applied: now.applied, Committed: now.committed, Waiting: now.waiting,
+			Applied: now.applied, Committed: now.committed, Waiting: now.waiting, Group: r.routes.Defaults.Group,
 		}
 		if t.outOfStep || t.since.After(now.applied) {
 			s.Applied, s.Committed, s.Waiting = t.since, t.since, now.waiting || t.copied != nil || now.applied.After(t.since)

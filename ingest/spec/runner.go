@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tarn/catalog"
+	"tarn/ingest/jobs"
 	"tarn/ingest/landing"
 	"tarn/storage/memory"
 )
@@ -27,6 +28,8 @@ type Env struct {
 	Logger *slog.Logger
 	Lake   *landing.Lake
 	Healer Healer
+	// Committer returns the scheduler's place for commits of a group, for a runner that has its own loop.
+	Committer func(group string) *jobs.Caller
 	// StillFed is landing.Spec's.
 	StillFed func(catalog.Table) bool
 }

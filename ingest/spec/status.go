@@ -45,7 +45,7 @@ type TableStatus struct {
 	Applied, Committed time.Time
 	// Waiting reports that the source is known to hold changes that are not yet applied.
 	Waiting bool
-	// Group and Size are set for a table that is worked on by itself, and Size once it has been read.
+	// Size is set for a table that is worked on by itself.
 	Group string
 	Size  source.Size
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"tarn/storage/guard"
 )
 
 var (
@@ -109,6 +111,7 @@ func Commit(ctx context.Context, s Store, key string, data []byte) error {
 	for range commitAttempts {
 		err = s.Create(ctx, key, bytes.NewReader(data))
 		if err == nil || errors.Is(err, errNotSynced) {
+			guard.Beat(ctx)
 			return err
 		}
 		// Even ErrExists needs the read: a retried request can meet its own first attempt.

@@ -257,7 +257,8 @@ func (f *fetcher) receive(response *kmsg.FetchResponse, within *frame) (more boo
 			// A lane that was closed or taken away meanwhile asks again for itself.
 			if l := sent.lane; l != nil && l.fetcher == f && l.fetched.Offset == sent.offset {
 				l.receive(p, within)
-				more = more || l.fetched.Offset > sent.offset && l.fetched.Offset < l.end
+				// Only one lane of a response gets a batch above what it asked for, so others may have got nothing.
+				more = more || l.fetched.Offset > sent.offset && (l.fetched.Offset < l.end || len(p.RecordBatches) > int(l.stream.laneFetchBytes()))
 			}
 		}
 	}
