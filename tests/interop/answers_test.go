@@ -46,10 +46,11 @@ var listedAccidents = []struct {
 	{`JSON_VALID\([A-Z_]+\(-?[0-9]`, `MySQL "0"`, "`JSON_VALID` of a piece of a constant number"},
 	{`(LEFT|RIGHT) JOIN .* WHERE .*(MAKE_SET\(|[ (]CHAR\(|\) ([<>]=?|<>|!=|IN) \(.*, )`, "^rows.*tarn .*<NULL>", "in the `WHERE` of an outer join"},
 	{` (WHERE|ON) `, "^MySQL's error: Error 1525", evaluationOrder},
+	{`REPLACE\(.* UNION `, `MySQL "ab", tarn "abc"`, "may be cut or garbled"},
 	{`NULLIF\(YEAR\(`, "", "`NULLIF` of dates, times or years"},
 	{`^SELECT YEAR\(.* UNION .*\.(flag|tiny)\b`, `MySQL .*"127"`, "A `YEAR` in a `UNION` with a `TINYINT`"},
 	{`CAST\(REGEXP_(REPLACE|SUBSTR)\(.* AS DECIMAL`, "^row ", "`REGEXP_REPLACE` or `REGEXP_SUBSTR` cast to `DECIMAL`"},
-	{`(CASE |IF\(|COALESCE\().*(JSON_[A-Z]+\(|->>)`, `^types: MySQL \["TEXT"], tarn \["BINARY"]`, "mix of collations"},
+	{`^SELECT CONCAT\(.*(JSON_[A-Z]+\(|->>)`, `^types: MySQL \["TEXT"], tarn \["BINARY"]`, "mix of collations"},
 	{`JSON_SEARCH\(.*\[last]`, `MySQL .*\[last]`, "`JSON_SEARCH` under a path with `[last]`"},
 }
 
