@@ -87,7 +87,7 @@ func (m *Manager) Explain(ctx context.Context, def catalog.Table) (forecasts []F
 func forecast(plan *refresh.Plan, merges bool) (reason string, err error) {
 	if merges {
 		for _, totals := range plan.Totals() {
-			if _, err := totals.Merged(&batch.Batch{}); err != nil {
+			if _, err := totals.Changes(); err != nil {
 				return "", err
 			}
 		}

@@ -67,7 +67,7 @@ func (m *Manager) look(ctx context.Context, n *node) (sight, error) {
 	if behind.IsZero() && r.Signature != n.signature {
 		behind = m.Now()
 	}
-	for i := 0; i < len(n.inputs) && before.behind.IsZero(); i++ {
+	for i := 0; i < len(n.inputs) && before.behind.IsZero() && r.Signature == n.signature; i++ {
 		first, withheld := m.firstChange(ctx, n.inputs[i], r)
 		if found.withheld = found.withheld || withheld; !first.IsZero() && (behind.IsZero() || first.Before(behind)) {
 			behind = first

@@ -23,12 +23,15 @@ const (
 	// After slowLimit incremental refreshes in a row that were slower than a rebuild, slowRest rebuilds follow.
 	slowLimit = 2
 	slowRest  = 20
+	// slowMargin keeps a moment's load on the machine from deciding that.
+	slowMargin = 100 * time.Millisecond
 )
 
 // The reasons for an incremental refresh.
 const (
 	reasonMerged     = "merge: the changes are added to its sums and counts"
 	reasonRecomputed = "recompute: only the groups, partitions or keys that the changes touch are computed again"
+	reasonUnreached  = "no effect: the changes reach none of its rows"
 	reasonRowByRow   = "row changes: only the rows that follow from the changes are added and removed"
 )
 
@@ -138,7 +141,7 @@ func (r *refresher) mustRebuild() string {
 func (r *refresher) noteSpeed(result Result, took time.Duration) {
 	if result.Method == Incremental {
 		r.update(r.node, func(s *state) {
-			if s.slow++; took <= r.was.Rebuild || r.rowsIn(r.query.Scans) < costedRows {
+			if s.slow++; took <= r.was.Rebuild+slowMargin || r.rowsIn(r.query.Scans) < costedRows {
 				s.slow = 0
 			}
 		})
@@ -194,7 +197,7 @@ func (r *refresher) incrementally(ctx context.Context) (Result, error) {
 func (r *refresher) edit(ctx context.Context, edit *refresh.Edit) (Result, error) {
 	switch {
 	case edit == nil:
-		return r.write(ctx, r.result(Incremental, "the changes reach none of its rows"), func(*writer) error { return nil })
+		return r.write(ctx, r.result(Incremental, reasonUnreached), func(*writer) error { return nil })
 	case edit.Replacement == nil:
 		return r.write(ctx, r.result(Incremental, reasonRowByRow), func(w *writer) error { return w.addWeighed(ctx, edit) })
 	}
@@ -221,21 +224,9 @@ func (r *refresher) rebuild(ctx context.Context, reason string) (Result, error) 
 			started = r.Now()
 		}
 	}
-	return r.writeWhole(ctx, r.result(Full, reason), whole, kept, started)
-}
-
-// writeWhole stores a relation as the mart's rows, writing only those that differ, and then keeps any groups.
-func (r *refresher) writeWhole(ctx context.Context, result Result, whole tree.Node, kept []*batch.Batch, started time.Time) (Result, error) {
-	r.next.Kept = kept != nil
-	result, err := r.write(ctx, result, func(w *writer) error {
+	return r.writeKeeping(ctx, r.result(Full, reason), kept, func(w *writer) error {
 		err := w.replaceAll(ctx, whole)
-		if result.Method == Full {
-			r.next.Rebuild = r.Now().Sub(started)
-		}
+		r.next.Rebuild = r.Now().Sub(started)
 		return err
 	})
-	if err == nil && kept != nil {
-		r.saveTotals(kept)
-	}
-	return result, err
 }

@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
-	"time"
 
 	"tarn/catalog/plan/refresh"
 	"tarn/storage/batch"
@@ -26,6 +25,8 @@ const (
 	// A merge passes over all groups, so beyond groupsFloor there must be rowsPerGroup for each.
 	groupsFloor  = 20_000
 	rowsPerGroup = 50
+	// Only the rows of the touched groups are computed, if there are touchedShare groups for each of those.
+	touchedShare = 4
 )
 
 // keptTotals is a file in the state folder: a mart's groups as of one of its commits. A checksum follows it.
@@ -62,21 +63,37 @@ func (r *refresher) merge(ctx context.Context) (Result, error) {
 	if len(kept) != len(r.plan.Totals()) {
 		return Result{}, refresh.Refusal("the state folder lacks its sums and counts")
 	}
+	var merge *refresh.Merge
 	for i, totals := range r.plan.Totals() {
-		merged, err := totals.Merged(kept[i])
-		if err == nil && merged != nil {
-			kept[i], err = r.reader.Collect(merged)
+		changes, err := totals.Changes()
+		if err == nil {
+			merge, err = totals.Merge(kept[i], changes)
 		}
 		if err != nil {
 			return Result{}, err
 		}
-		r.next.Crowded = r.next.Crowded || int64(kept[i].Len()) > 2*r.groupsMax()
+		kept[i] = merge.Groups
+		r.next.Crowded = r.next.Crowded || int64(kept[i].Len()) > 2*r.groupsMax() || int64(kept[i].Size()) > r.HeldBytes
 	}
-	whole := r.plan.FromTotals(kept)
-	if r.next.Crowded {
-		kept = nil
+	change := func(w *writer) error { return w.replaceAll(ctx, r.plan.FromTotals(kept)) }
+	if r.plan.IsByGroup() && merge.Touched()*touchedShare < merge.Groups.Len() {
+		edit, err := r.plan.EditByGroup(merge)
+		if err != nil {
+			return Result{}, err
+		}
+		change = func(w *writer) error { return w.addWeighed(ctx, edit) }
 	}
-	return r.writeWhole(ctx, r.result(Incremental, reasonMerged), whole, kept, time.Time{})
+	return r.writeKeeping(ctx, r.result(Incremental, reasonMerged), kept, change)
+}
+
+// writeKeeping is write for a refresh that may have groups to keep.
+func (r *refresher) writeKeeping(ctx context.Context, result Result, kept []*batch.Batch, change func(*writer) error) (Result, error) {
+	r.next.Kept = kept != nil && !r.next.Crowded
+	result, err := r.write(ctx, result, change)
+	if err == nil && r.next.Kept {
+		r.saveTotals(kept)
+	}
+	return result, err
 }
 
 func (m *Manager) totalsPath(root string) string {

@@ -18,8 +18,12 @@ import (
 // refreshOperation is how the log names a refresh's commit.
 const refreshOperation = "REFRESH"
 
-// appendRows is how many repeats of weighed rows are written at a time.
-const appendRows = 8192
+const (
+	// appendRows is how many repeats of weighed rows are written at a time.
+	appendRows = 8192
+	// fewRows can be read sooner than DuckDB can plan a search of them.
+	fewRows = 5000
+)
 
 var errUnconfirmed = errors.New("its commit was not confirmed")
 
@@ -191,8 +195,29 @@ func (w *writer) reached(edit *refresh.Edit) (rowdiff.Selection, error) {
 	return found, err
 }
 
-// addWeighed removes and adds single rows.
+// candidates returns stored rows among which are those that an edit removes.
+func (w *writer) candidates(edit *refresh.Edit) (rowdiff.Selection, error) {
+	snapshot := w.hold.Snapshot
+	if snapshot.Rows() > fewRows {
+		return w.reached(edit)
+	}
+	all := rowdiff.Nothing(snapshot)
+	for at, part := range snapshot.Parts {
+		deleted := part.Deleted()
+		for row := range uint32(part.Rows()) {
+			if int(row/64) >= len(deleted) || deleted[row/64]&(1<<(row%64)) == 0 {
+				all[at] = append(all[at], row)
+			}
+		}
+	}
+	return all, nil
+}
+
+// addWeighed removes and adds single rows. A nil edit has none.
 func (w *writer) addWeighed(ctx context.Context, edit *refresh.Edit) error {
+	if edit == nil {
+		return nil
+	}
 	rows, err := w.query.Storer(w.schema)(edit.Weighed)
 	if err != nil {
 		return err
@@ -202,7 +227,7 @@ func (w *writer) addWeighed(ctx context.Context, edit *refresh.Edit) error {
 		return func(take func(*batch.Batch) error) error { return eachRepeated(rows, weights, sign, take) }
 	}
 	if slices.Min(weights) < 0 {
-		stored, err := w.reached(edit)
+		stored, err := w.candidates(edit)
 		if err != nil {
 			return err
 		}

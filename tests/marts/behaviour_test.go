@@ -107,6 +107,18 @@ func TestARebuildWritesOnlyWhatDiffers(t *testing.T) {
 	require.Contains(t, l.run("CALL refresh('m', 'full')")[0], "d.m | full | 0 | ")
 }
 
+func TestALargeMartChangesOnlyTheRowsThatAreReached(t *testing.T) {
+	l := newLake(t)
+	const pairs, sums = "SELECT x.n * 100 + y.n AS id, NULLIF(y.n, 3) AS y, x.v FROM t x, t y", "SELECT id, SUM(v) AS total, AVG(v) AS mean FROM pairs GROUP BY id"
+	l.run("CREATE TABLE t AS WITH RECURSIVE r (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r WHERE n < 79) SELECT n, n AS v FROM r",
+		"CREATE MART pairs REFRESH MANUAL AS "+pairs, "CREATE MART sums REFRESH MANUAL AS "+sums,
+		"UPDATE t SET v = NULL WHERE n = 3", "DELETE FROM t WHERE n = 7")
+	got := l.refresh("sums")
+	require.Equal(t, []string{"incremental", fmt.Sprint(2*79 + 2*80 - 1)}, []string{got.method, got.changed}, got.reason)
+	require.Equal(t, l.sorted(pairs), l.sorted("SELECT * FROM pairs"))
+	require.Equal(t, l.sorted(sums), l.sorted("SELECT * FROM sums"))
+}
+
 func TestLostHistoryAndLimitsFallBackToARebuild(t *testing.T) {
 	l := withBets(t)
 	l.run("CREATE MART m REFRESH MANUAL AS "+handle, "DELETE FROM bets WHERE id = 1", "INSERT INTO bets VALUES (4, 'polo', 1, NULL)",

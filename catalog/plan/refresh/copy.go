@@ -33,6 +33,9 @@ func (b *builder) compute(input tree.Node, values ...tree.Expr) *tree.Project {
 
 // unite returns the rows of relations that have like columns.
 func (b *builder) unite(inputs []tree.Node) tree.Node {
+	if len(inputs) == 1 {
+		return inputs[0]
+	}
 	return &tree.SetOp{Kind: tree.Union, All: true, Inputs: inputs, Outputs: b.columnsFor(valuesOf(inputs[0].Columns()))}
 }
 

@@ -101,8 +101,8 @@ func (t *Totals) scan(kept *batch.Batch) tree.Node {
 	return t.plan.reader.Rows(kept, t.plan.columnsFor(valuesOf(t.Groups().Columns())))
 }
 
-// Merged returns the relation of the kept rows after the changes, or nil if none reaches them.
-func (t *Totals) Merged(kept *batch.Batch) (merged tree.Node, err error) {
+// Changes evaluates what the changes add to each group that they reach, in the form of kept rows. It is nil if they reach none.
+func (t *Totals) Changes() (changes *batch.Batch, err error) {
 	defer funcs.Catch(&err)
 	d, measures, keys := t.plan.derivation(), t.measures(), len(t.node.Keys)
 	values := definedValues(t.node.Keys)
@@ -110,7 +110,7 @@ func (t *Totals) Merged(kept *batch.Batch) (merged tree.Node, err error) {
 		values = append(values, m.Args...)
 	}
 	operands := d.compute(t.node.Input, values...)
-	parts := []tree.Node{t.scan(kept)}
+	var parts []tree.Node
 	for _, term := range d.delta(operands, nil) {
 		columns := valuesOf(operands.Columns())
 		row, args := slices.Clone(columns[:keys]), columns[keys:]
@@ -119,7 +119,7 @@ func (t *Totals) Merged(kept *batch.Batch) (merged tree.Node, err error) {
 		}
 		parts = append(parts, d.compute(term, row...))
 	}
-	if len(parts) == 1 {
+	if len(parts) == 0 {
 		return nil, nil
 	}
 	all := d.unite(parts)
@@ -127,10 +127,7 @@ func (t *Totals) Merged(kept *batch.Batch) (merged tree.Node, err error) {
 	for i, m := range measures {
 		sums.Reductions = append(sums.Reductions, &tree.Reduction{Column: m.Column, Name: "sum", Args: []tree.Expr{all.Columns()[keys+i]}})
 	}
-	if keys == 0 {
-		return sums, nil
-	}
-	return &tree.Filter{Input: sums, Condition: call(">", boolType, measures[0].Column, integer(0))}, nil
+	return d.reader.Collect(sums)
 }
 
 // share returns what a weighed row adds to a measure.
@@ -165,4 +162,23 @@ func (p *Plan) FromTotals(kept []*batch.Batch) tree.Node {
 		}
 		return &tree.Project{Input: rows, Outputs: define(t.node.Columns(), values)}
 	}, func(tree.Node) {}).copy(p.root)
+}
+
+// IsByGroup reports whether each row of the result follows from one group of its only Totals.
+func (p *Plan) IsByGroup() bool {
+	for node := p.root; len(p.totals) == 1 && len(subqueriesOf(expressionsOf(node)...)) == 0; node = inputsOf(node)[0] {
+		switch node.(type) {
+		case *tree.Project, *tree.Filter, *tree.Sort:
+		default:
+			return node == p.totals[0].node
+		}
+	}
+	return false
+}
+
+// EditByGroup returns the change to such a result, or nil if there is none.
+func (p *Plan) EditByGroup(merge *Merge) (edit *Edit, err error) {
+	defer funcs.Catch(&err)
+	d := p.derivation()
+	return d.weighedRows(d.replaced(p.FromTotals([]*batch.Batch{merge.before}), p.FromTotals([]*batch.Batch{merge.after}))), nil
 }

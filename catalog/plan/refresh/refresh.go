@@ -83,24 +83,30 @@ func (p *Plan) Edit() (edit *Edit, err error) {
 		refuse("it calls RAND or UUID")
 	}
 	d, outputs := p.derivation(), valuesOf(p.root.Columns())
-	var exact, grouping []int
-	for i, output := range outputs {
-		if survivesStorage(output.Type()) && p.variance.ofValues(output) == "" {
-			exact = append(exact, i)
-			if input, inner := d.grouped(p.root, outputs[i:i+1]); input != nil && len(tree.Reads(inner[0])) > 0 {
-				grouping = append(grouping, i)
-			}
-		}
-	}
+	exact := p.exactColumns()
+	grouping := slices.DeleteFunc(slices.Clone(exact), func(at int) bool {
+		input, inner := d.grouped(p.root, outputs[at:at+1])
+		return input == nil || len(tree.Reads(inner[0])) == 0
+	})
 	switch why := p.variance.ofValues(outputs...); {
 	case len(grouping) > 0:
 		return d.replacement(grouping), nil
 	case why == "":
-		return d.weighedRows(exact), nil
+		return d.weighedRows(d.delta(d.root, nil)), nil
 	case len(exact) == 0:
 		refuse("every column depends on %s", why)
 	}
 	return d.replacement(exact), nil
+}
+
+// exactColumns returns the positions of the result's columns by which a stored row can be found.
+func (p *Plan) exactColumns() (exact []int) {
+	for at, column := range p.root.Columns() {
+		if survivesStorage(column.Of) && p.variance.ofValues(column) == "" {
+			exact = append(exact, at)
+		}
+	}
+	return exact
 }
 
 // survivesStorage reports whether a stored value is sure to equal the one that was computed.
@@ -118,8 +124,7 @@ func (d *derivation) replacement(columns []int) *Edit {
 	return &Edit{Keys: keys, KeyColumns: columns, Replacement: d.restrict(d.root, restriction{keys: keys, values: values})}
 }
 
-func (d *derivation) weighedRows(exact []int) *Edit {
-	terms := d.delta(d.root, nil)
+func (d *derivation) weighedRows(terms []tree.Node) *Edit {
 	if len(terms) == 0 {
 		return nil
 	}
@@ -132,14 +137,14 @@ func (d *derivation) weighedRows(exact []int) *Edit {
 	if rows.Len() == 0 {
 		return nil
 	}
-	edit := &Edit{Keys: &batch.Batch{}, KeyColumns: exact, Weighed: rows}
+	edit := &Edit{Keys: &batch.Batch{}, KeyColumns: d.exactColumns(), Weighed: rows}
 	var removed []uint32
 	for row, weight := range rows.Columns[last].Words {
 		if weight < 0 {
 			removed = append(removed, uint32(row))
 		}
 	}
-	for _, at := range exact {
+	for _, at := range edit.KeyColumns {
 		cells := batch.Column{Type: rows.Columns[at].Type}
 		cells.AppendRows(&rows.Columns[at], removed)
 		edit.Keys.Columns = append(edit.Keys.Columns, cells)
