@@ -17,13 +17,6 @@ func (e *Engine) AccountOf(identity Identity) string {
 	return ""
 }
 
-// IsAdministrator reports whether a client at an address may log in with a password, as an administrator.
-func (e *Engine) IsAdministrator(user, host, password string) bool {
-	accounts := e.accounts.Current()
-	account := accounts.Match(user, host)
-	return e.accounts.CheckPassword(account, password) && accounts.Rights(account).Has(access.Super, "", "")
-}
-
 // Authenticate reports whether a client on this machine may log in with a password.
 func (e *Engine) Authenticate(user, password string) bool {
 	return e.accounts.CheckPassword(e.accounts.Current().Match(user, "127.0.0.1"), password)

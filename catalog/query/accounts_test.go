@@ -125,7 +125,6 @@ func TestAFailedAccountStatementChangesNothing(t *testing.T) {
 	require.Equal(t, before, string(f.lake.Catalog.Accounts()))
 	require.True(t, f.engine.Authenticate("ann", "password"))
 	require.False(t, f.engine.Authenticate("ann", "new"))
-	require.False(t, f.engine.IsAdministrator("ann", "127.0.0.1", "password"))
 }
 
 func TestChangesReachOpenSessions(t *testing.T) {

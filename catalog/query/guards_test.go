@@ -135,7 +135,7 @@ func TestRootPassword(t *testing.T) {
 	store := blobtest.NewMemory(time.Now)
 	f := fixtureOn(t, laketest.Open(t, store))
 	require.True(t, f.engine.Authenticate("root", querytest.Password))
-	require.True(t, f.engine.IsAdministrator("root", "2001:db8::1", querytest.Password))
+	require.NotEmpty(t, f.engine.AccountOf(query.Identity{User: "root", Host: "2001:db8::1"}))
 	require.False(t, f.engine.Authenticate("root", ""))
 	require.False(t, f.engine.Authenticate("other", querytest.Password))
 	require.False(t, f.engine.Authenticate("", ""))

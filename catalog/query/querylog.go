@@ -101,6 +101,9 @@ func clipped(text string) string {
 
 // runLogged is run for a statement that enters the log when it finishes.
 func (r *statement) runLogged(text string, args []any) (*Result, error) {
+	if r.session.client.Unlogged {
+		return r.run(text, args)
+	}
 	identity := r.session.identity
 	entry := logged{connection: identity.Connection, user: identity.User, database: r.ctx.GetCurrentDatabase(), started: time.Now()}
 	note := func(err error) {

@@ -59,6 +59,8 @@ type Client struct {
 	FoundRows bool
 	// Dumps leaves the server's own tables out of listings, as no server could load a copy of them.
 	Dumps bool
+	// Unlogged keeps statements out of tarn.queries. It is for the server's own fixed, repeated reads.
+	Unlogged bool
 	// LocalFile asks the client for a file, once in a statement at most. It is nil if the client sends none.
 	LocalFile func(name string) io.Reader
 }
@@ -131,6 +133,9 @@ func (s *Session) Close() {
 
 // Context ends when the session is closed or killed.
 func (s *Session) Context() context.Context { return s.ctx }
+
+// Database returns the session's current database, or nothing if it has none.
+func (s *Session) Database() string { return s.state.GetCurrentDatabase() }
 
 // Autocommit reports the session's setting, which clients expect to see in every reply.
 func (s *Session) Autocommit() bool { return s.variable("autocommit") != int8(0) }

@@ -65,5 +65,5 @@ func (s *site) runSQL(w http.ResponseWriter, r *http.Request, v visitor) error {
 			break
 		}
 	}
-	return reply(w, map[string]any{"results": results, "database": in.session.Database(), "rolledBack": in.session.InTransaction()})
+	return reply(w, map[string]any{"results": results, "database": in.session.Database(), "leftOpen": in.session.InTransaction()})
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 
+	"tarn/catalog"
 	"tarn/catalog/access"
 	"tarn/catalog/query"
 	"tarn/ingest/freshness"
@@ -14,13 +15,15 @@ import (
 
 const (
 	allRows = math.MaxInt
-	// recentRows is the length of the lists on a table's page.
-	recentRows = 20
+	// recentRows is the length of the lists of alerts, commits, rejects and jobs.
+	recentRows = 10
 )
 
 // screenReader is for the fixed statements that an open page repeats.
 func (s *site) screenReader(ctx context.Context, v visitor) *reader {
-	return s.newReader(ctx, v, query.Client{})
+	in := s.newReader(ctx, v, query.Client{Unlogged: true})
+	in.bytesLeft = math.MaxInt // a verdict on a part of the tables would be wrong
+	return in
 }
 
 // Each part of a screen fails by itself, so that a missing grant hides only that part.
@@ -51,16 +54,41 @@ func (s *site) marts(w http.ResponseWriter, r *http.Request, v visitor) error {
 	return reply(w, map[string]any{"now": s.Now(), "marts": in.read(allRows, "SHOW MARTS")})
 }
 
-func (s *site) table(w http.ResponseWriter, r *http.Request, v visitor) error {
+func (s *site) requestedTable(r *http.Request, v visitor) (catalog.Table, error) {
 	def, exists := s.Catalog.Table(r.FormValue("database"), r.FormValue("name"))
 	if !exists || !v.mayRead(def.Database, def.Name) {
-		return refusal{http.StatusNotFound, "there is no such table, or your account may not read it"}
+		return def, refusal{http.StatusNotFound, "there is no such table, or your account may not read it"}
+	}
+	return def, nil
+}
+
+// readAbout reads the rows of a system table that describe one table.
+func (r *reader) readAbout(def catalog.Table, rowsMax int, selectFrom, order string) result {
+	return r.read(rowsMax, selectFrom+" WHERE table_schema = ? AND table_name = ? "+order, def.Database, def.Name)
+}
+
+// commits is the part of a table's page that reads the lake, and so can be slow. It changes only with the table's version.
+func (s *site) commits(w http.ResponseWriter, r *http.Request, v visitor) error {
+	def, err := s.requestedTable(r, v)
+	if err != nil {
+		return err
 	}
 	in := s.screenReader(r.Context(), v)
 	defer in.session.Close()
-	about := func(rowsMax int, columns, source, order string) result {
-		return in.read(rowsMax, "SELECT "+columns+" FROM "+source+" WHERE table_schema = ? AND table_name = ? "+order, def.Database, def.Name)
+	return reply(w, map[string]any{
+		"timeline": in.readAbout(def, recentRows, "SELECT version, committed_at, operation FROM tarn.timeline", "ORDER BY version DESC"),
+		"rejects": in.readAbout(def, recentRows, "SELECT rejected_at, position, cause, LEFT(payload, 4096) AS payload FROM tarn.rejects",
+			"ORDER BY rejected_at DESC"),
+	})
+}
+
+func (s *site) table(w http.ResponseWriter, r *http.Request, v visitor) error {
+	def, err := s.requestedTable(r, v)
+	if err != nil {
+		return err
 	}
+	in := s.screenReader(r.Context(), v)
+	defer in.session.Close()
 	history := [][3]float64{}
 	if v.rights.Has(access.Select, systemDatabase, "freshness") {
 		for _, point := range s.History(def.Database, def.Name) {
@@ -69,12 +97,10 @@ func (s *site) table(w http.ResponseWriter, r *http.Request, v visitor) error {
 	}
 	return reply(w, map[string]any{
 		"now": s.Now(), "isMart": def.Mart != nil, "history": history, "actions": s.actionsOn(def, v),
-		"freshness": about(1, "*", "tarn.freshness", ""),
-		"size":      about(1, "version, row_count, files, bytes, location, error", "tarn.tables", ""),
-		"schema": about(allRows, "column_name AS name, column_type AS type, is_nullable AS nullable, column_key AS `key`",
-			"information_schema.columns", "ORDER BY ordinal_position"),
-		"timeline": about(recentRows, "version, committed_at, operation", "tarn.timeline", "ORDER BY version DESC"),
-		"rejects":  about(recentRows, "rejected_at, position, cause, LEFT(payload, 4096) AS payload", "tarn.rejects", "ORDER BY rejected_at DESC"),
+		"freshness": in.readAbout(def, 1, "SELECT * FROM tarn.freshness", ""),
+		"size":      in.readAbout(def, 1, "SELECT version, row_count, files, bytes, error FROM tarn.tables", ""),
+		"schema": in.readAbout(def, allRows, "SELECT column_name AS name, column_type AS type, is_nullable AS nullable, column_key AS `key` "+
+			"FROM information_schema.columns", "ORDER BY ordinal_position"),
 		"jobs": in.read(recentRows, "SELECT kind, state, started_at, progress, detail, error FROM tarn.jobs WHERE target = ? ORDER BY id DESC",
 			def.FullName().String()),
 	})
@@ -87,7 +113,6 @@ func (s *site) freshness(w http.ResponseWriter, r *http.Request, v visitor) erro
 	}
 	in := s.screenReader(r.Context(), v)
 	defer in.session.Close()
-	in.bytesLeft = math.MaxInt // a part of the tables would be a wrong answer
 	found := in.read(allRows, "SELECT * FROM tarn.freshness ORDER BY table_schema, table_name")
 	if found.Error != "" {
 		return errors.New(found.Error)

@@ -61,6 +61,7 @@ func New(config Config) http.Handler {
 		"DELETE /page/session": s.logOut,
 		"GET /page/overview":   s.overview,
 		"GET /page/table":      s.table,
+		"GET /page/commits":    s.commits,
 		"GET /page/lineage":    s.lineage,
 		"GET /page/marts":      s.marts,
 		"POST /page/sql":       s.runSQL,

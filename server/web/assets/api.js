@@ -12,7 +12,7 @@
  */
 /** @typedef {Record<string, string | null>} Row */
 /** @typedef {{sql: string, rows: number, database?: string, single?: boolean}} Script */
-/** @typedef {{results: Result[], database: string, rolledBack: boolean}} Outcome */
+/** @typedef {{results: Result[], database: string, leftOpen: boolean}} Outcome */
 
 /**
  * One page of the site. It is drawn anew each time refresh is called, until the signal says that it has been left.

@@ -1,6 +1,7 @@
 // The first screen: is anything behind?
 
 import { linkTo, records, request } from "./api.js";
+import { chart } from "./chart.js";
 import { badge, grid, h, note, onPress, panel, svg, update } from "./dom.js";
 import { ago, compact, count, duration, plural } from "./format.js";
 import { listing, unreadable } from "./results.js";
@@ -11,7 +12,12 @@ import { listing, unreadable } from "./results.js";
 const states = ["failed", "stuck", "late", "paused", "fresh", "idle"];
 const behindStates = states.slice(0, 3);
 const tablesAtOnce = 50;
-const databasesShown = 12;
+const databasesShown = 10;
+const ratesKept = 200;
+const absenceMilliseconds = 30_000;
+
+/** The rate of all tables together, at each of the latest refreshes. @type {[time: number, value: number][]} */
+let rates = [];
 
 /** @param {Row} table */
 const rank = (table) => states.indexOf(table.state ?? "");
@@ -22,7 +28,7 @@ const fullName = (table) => `${table.table_schema}.${table.table_name}`;
 /** Tables that are well stay in the order of their names, so that the list holds still. @param {Row} a @param {Row} b */
 function worstFirst(a, b) {
   const byLag = behindStates.includes(a.state ?? "") ? Number(b.lag_seconds) - Number(a.lag_seconds) : 0;
-  return rank(a) - rank(b) || Math.round(byLag) || (fullName(a) < fullName(b) ? -1 : 1);
+  return rank(a) - rank(b) || Math.round(byLag) || Number(!a.reason) - Number(!b.reason) || (fullName(a) < fullName(b) ? -1 : 1);
 }
 
 /** @param {Row[]} tables @param {string[]} wanted */
@@ -39,9 +45,8 @@ function verdictOn(tables) {
 /** @param {Row[]} tables @param {Result} alerts */
 function summaryOf(tables, alerts) {
   const paused = countIn(tables, "paused");
-  const rate = tables.reduce((sum, table) => sum + Number(table.changes_per_second), 0);
   const open = alerts.rows.length && `${alerts.truncated ? "over " : ""}${plural(alerts.rows.length, "open alert")}`;
-  return [plural(tables.length, "table"), paused && `${count(paused)} paused`, `${compact(rate)} changes a second`, open].filter(Boolean).join(" · ");
+  return [plural(tables.length, "table"), paused && `${count(paused)} paused`, open].filter(Boolean).join(" · ");
 }
 
 /** @param {Row[]} tables */
@@ -81,7 +86,7 @@ function tablesView(tables, now) {
     badge(table.state),
     h("div", {}, h("a", { class: "name", href: linkTo("table", { database: table.table_schema, name: table.table_name }) },
       h("span", {}, `${table.table_schema}.`), table.table_name),
-      table.reason && table.state !== "fresh" && table.state !== "idle" && h("p", { class: "detail", title: table.reason }, table.reason)),
+      table.reason && h("p", { class: "detail", title: table.reason }, table.reason)),
     h("span", { class: behindStates.includes(table.state ?? "") && "stated", "data-state": table.state }, duration(table.lag_seconds)),
     h("span", { class: "note" }, duration(Number(table.freshness_seconds) || null)),
     compact(table.changes_per_second),
@@ -120,7 +125,9 @@ export function overviewScreen(parameters) {
     });
     update(list, found.length ? tablesView(found.slice(0, shown), now) : note(tables.length ? "No table matches." : "Tables that your account may read will appear here."),
       found.length > shown && h("p", { class: "toolbar note" }, h("button", { "data-more": true }, "Show more"), `${count(shown)} of ${count(found.length)}`));
-    update(side, panel("Alerts", alertsView(alerts, now)), tables.length > 0 && panel("Databases", databasesView(tables)));
+    update(side, panel("Alerts", alertsView(alerts, now)),
+      panel("Changes a second", chart(rates, { name: "Changes a second", word: compact, units: [], small: true })),
+      tables.length > 0 && panel("Databases", databasesView(tables)));
   }
 
   function filter() {
@@ -156,6 +163,9 @@ export function overviewScreen(parameters) {
         return update(head, unreadable(tables));
       }
       latest = { now, alerts, tables: records(tables).sort(worstFirst) };
+      // The plot starts again after an absence, of which it knows nothing.
+      rates = Date.parse(now) - (rates.at(-1)?.[0] ?? 0) > absenceMilliseconds ? [] : rates.slice(-ratesKept);
+      rates.push([Date.parse(now), latest.tables.reduce((sum, table) => sum + Number(table.changes_per_second), 0)]);
       draw();
     },
   };

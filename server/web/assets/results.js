@@ -28,8 +28,8 @@ export function resultView(result) {
 }
 
 /** @param {Outcome} outcome */
-export function outcomeView({ results, rolledBack }) {
-  return [...results.map(resultView), rolledBack && problem("The transaction was left open, so it was rolled back. End the script with COMMIT.")];
+export function outcomeView({ results, leftOpen }) {
+  return [...results.map(resultView), leftOpen && problem("The transaction ended with this run. Any writes in it are already committed, and ROLLBACK cannot undo them.")];
 }
 
 /** Words the failure to read a system table. @param {Result} result */
@@ -41,7 +41,7 @@ export function unreadable(result) {
 /** @param {Result} result @param {string} whenEmpty @param {(rows: Row[]) => Child | Child[]} view @returns {Child[]} */
 export function listing(result, whenEmpty, view) {
   if (result.error) return [unreadable(result)];
-  return result.rows.length ? [view(records(result)), result.truncated && note("There are more.")].flat() : [note(whenEmpty)];
+  return result.rows.length ? [view(records(result)), result.truncated && note(`Only ${result.rows.length} are shown.`)].flat() : [note(whenEmpty)];
 }
 
 /** Runs one piece of work at a time, with its clock, its Cancel button and then its outcome. */
