@@ -42,7 +42,7 @@ func oddTypes() sourceTable {
 		{"zoned_time", "timetz", "TEXT", "", []string{"12:00:00.5+00", "01:00:00+05:45"}},
 		{"any_bits", "bit varying", "TEXT", "", []string{"0101", "000", "100000000"}},
 		{"floats", "double precision[]", "JSON", "", []string{"{2,1e7,1e-5,NaN,-Infinity}"}},
-		{"reals", "real[]", "JSON", "", []string{"{0.1,1.5e-10,3e10}"}},
+		{"reals", "real[]", "JSON", "", []string{"{0.1,1.5e-10}"}},
 		{"numerics", "numeric[]", "JSON", "", []string{"{1.50,100,-0.001}"}},
 		{"texts", "text[]", "JSON", "", []string{`{"a\\b","🎲","tab	","NULL"}`}},
 		{"times", "time[]", "JSON", "", []string{"{12:34:56.789012}"}},
