@@ -30,6 +30,8 @@ var (
 // queriesPerSeed is small so that a difference found late in a long run is quick to get again.
 const queriesPerSeed = 1000
 
+const usualQueries = 3 * queriesPerSeed
+
 // TestAnswersAgreeWithMySQL runs random queries on tarn and on MySQL.
 func TestAnswersAgreeWithMySQL(t *testing.T) {
 	mysql, tarn := harness.StartMySQL(t), harness.NewTarn(t, harness.DiskLake(t)).Start(t)
@@ -59,7 +61,7 @@ func typedStatements(t *testing.T) []string {
 }
 
 func compareRandomQueries(t *testing.T, mysqlDSN, tarnDSN func(string) string) {
-	count, manual := 3000, readCheckout(t, "docs/sql.md")
+	count, manual := usualQueries, readCheckout(t, "docs/sql.md")
 	if *queryCount > 0 {
 		count = *queryCount
 	} else if os.Getenv("TARN_SOAK") == "1" {
@@ -95,7 +97,9 @@ func compareRandomQueries(t *testing.T, mysqlDSN, tarnDSN func(string) string) {
 	}
 	require.NoError(t, workers.Wait())
 	t.Logf("%d queries from seeds %d to %d, and the items of those that failed: %v", count, *querySeed, seed-1, run.outcomes)
-	require.Empty(t, run.unseen, "in no query that both servers answered")
+	if count >= usualQueries { // fewer cannot meet every function
+		require.Empty(t, run.unseen, "in no query that both servers answered")
+	}
 }
 
 // randomRun tallies the outcomes of queries, and reports each difference once.
