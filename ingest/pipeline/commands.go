@@ -44,6 +44,9 @@ func (m *Manager) sync(ctx context.Context, pipeline string, only catalog.Name) 
 		synced, err = r.Sync(ctx, only)
 		return err
 	})
+	if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New(err.Error()) // a peer's silence must not pass for the end of the caller's own time
+	}
 	return synced, err
 }
 

@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -302,7 +303,9 @@ func TestBrokerThatNeverAnswersFailsSync(t *testing.T) {
 		w.cluster.KeepControl()
 		return nil, nil, true
 	})
-	w.syncFails("cannot reach its source")
+	_, err := w.trySync("p")
+	require.ErrorContains(t, err, "cannot reach its source")
+	require.NotErrorIs(t, err, context.DeadlineExceeded, "it would show as an interrupted statement")
 	w.reaches(spec.Retrying)
 }
 

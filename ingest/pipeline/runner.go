@@ -111,12 +111,11 @@ func (r *runner) continuous() bool {
 
 func (r *runner) watch(ctx context.Context) {
 	err := r.discover(ctx)
-	if err == nil {
-		r.watching.Recovered()
-	}
 	if err != nil {
 		r.watching.WakeIn(discoverEveryMin)
-	} else if r.continuous() {
+		return
+	}
+	if r.watching.Recovered(); r.continuous() {
 		r.watching.WakeIn(min(max(time.Duration(r.streams.Load())*discoverPausePerStream, discoverEveryMin), discoverEveryMax))
 	}
 }

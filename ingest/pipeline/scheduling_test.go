@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tarn/catalog"
 	"tarn/ingest/jobs"
@@ -364,4 +365,19 @@ func TestShutdownEndsAlthoughACommitNeverReturns(t *testing.T) {
 	giveUp()
 	require.ErrorContains(t, <-closed, "raw.hung: its last commit did not end in time")
 	require.NoError(t, w.jobs.Close(t.Context()))
+}
+
+func TestAFetchThatIsNeverAnsweredIsMadeAgain(t *testing.T) {
+	w := newWorld(t)
+	w.seed("items")
+	w.put(mirror(nil))
+	w.shows("items", "1 a")
+	swallowed := make(chan struct{})
+	w.cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		close(swallowed)
+		return nil, nil, true
+	})
+	<-swallowed
+	w.produce(items, upsert(1, "b", 11))
+	w.shows("items", "1 b")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,8 +48,6 @@ type answers map[partitionKey]answer
 
 // askLeaders sends each leader its questions, all at once, and has an answer for each of them.
 func askLeaders(ctx context.Context, questions []question, ask func(context.Context, int32, []question, answers) error) answers {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	byBroker := map[int32][]question{}
 	for _, q := range questions {
 		byBroker[q.leader.broker] = append(byBroker[q.leader.broker], q)
@@ -61,7 +60,7 @@ func askLeaders(ctx context.Context, questions []question, ask func(context.Cont
 			got := make(answers, len(questions))
 			var err error = kerr.LeaderNotAvailable
 			if broker >= 0 {
-				err = guard.Contain(func() error { return ask(ctx, broker, questions, got) })
+				err = askInParts(ctx, questions, func(ctx context.Context, some []question) error { return ask(ctx, broker, some, got) })
 			}
 			if err == nil {
 				err = errors.New("the broker left it out of its answer")
@@ -82,6 +81,22 @@ func askLeaders(ctx context.Context, questions []question, ask func(context.Cont
 	}
 	asking.Wait()
 	return all
+}
+
+// askInParts keeps each request small enough for its time limit, however many partitions there are.
+func askInParts(ctx context.Context, questions []question, ask func(context.Context, []question) error) error {
+	const questionsMax = 1000
+	for some := range slices.Chunk(questions, questionsMax) {
+		limited, cancel := context.WithTimeout(ctx, requestTimeout)
+		err := guard.Contain(func() error { return ask(limited, some) })
+		if cancel(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			return fmt.Errorf("the broker did not answer within %s", requestTimeout)
+		} else if err != nil {
+			return err
+		}
+		guard.Beat(ctx)
+	}
+	return nil
 }
 
 func (k partitionKey) fault(err error) error {

@@ -61,6 +61,8 @@ func (s *stream) poll(ctx context.Context, p *poller) {
 	pause := max(s.request.Interval, p.restAfter(time.Since(began)))
 	if err != nil {
 		pause = min(pause, retryPause)
+	} else {
+		s.polls.Recovered()
 	}
 	s.update(func() {
 		if s.trouble, s.sending = err, false; err == nil && s.newest != nil {
