@@ -5,7 +5,6 @@ package interop
 import (
 	"database/sql"
 	"fmt"
-	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -35,22 +34,20 @@ type webDemo struct {
 }
 
 func startWebDemo(t *testing.T) webDemo {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, free.Close())
 	home := t.TempDir()
-	cmd := harness.Command(harness.Checkout("bin", "tarn"), "demo", "--mysql", "127.0.0.1:0", "--http", free.Addr().String())
+	cmd := harness.Command(harness.Checkout("bin", "tarn"), "demo", "--mysql", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + home, "TARN_ROOT_PASSWORD=" + webPassword}
-	d := webDemo{process: harness.Start(t, "demo", cmd), chromiumTab: startChromium(t), address: free.Addr().String()}
-	var port []string
+	d := webDemo{process: harness.Start(t, "demo", cmd), chromiumTab: startChromium(t)}
+	var welcome []string
 	d.process.Await(t, "the demo to say how to connect", func() error {
-		if port = regexp.MustCompile(` -P (\d+)`).FindStringSubmatch(d.process.Log(t)); port == nil {
+		if welcome = regexp.MustCompile(`(?s)http://(\S+), logging in as root.* -P (\d+)`).FindStringSubmatch(d.process.Log(t)); welcome == nil {
 			return fmt.Errorf("it has printed %q", d.process.Log(t))
 		}
 		return nil
 	})
-	d.db, err = sql.Open("mysql", "root:"+webPassword+"@tcp(127.0.0.1:"+port[1]+")/?multiStatements=true")
+	db, err := sql.Open("mysql", "root:"+webPassword+"@tcp(127.0.0.1:"+welcome[2]+")/?multiStatements=true")
 	require.NoError(t, err)
+	d.db, d.address = db, welcome[1]
 	t.Cleanup(func() { _ = d.db.Close() }) // its server may have stopped
 	return d
 }

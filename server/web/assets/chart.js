@@ -21,7 +21,7 @@ export function chart(points, { name, word, units, limit, small }) {
   const [right, bottom] = [width - 2, height - 26];
   const [first, last] = [points[0], points.at(-1)];
   if (!first || !last || first[0] === last[0]) return note("Nothing to plot yet.");
-  const peak = Math.max(...points.map(([, value]) => value));
+  const peak = Math.max(...points.slice(1).map(([, value]) => value));
   // A limit far above the curve would flatten it.
   const line = limit && limit <= 4 * peak ? limit : 0;
   // So would one burst, such as a table's first copy.
