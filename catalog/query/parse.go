@@ -81,8 +81,7 @@ func (r *statement) parseMySQL(original string) error {
 	if text, r.properties, err = cutProperties(text); err != nil {
 		return err
 	}
-	r.text = r.rewrite(text)
-	r.tree, err = ast.ParseWithOptions(r.ctx, r.text, sql.LoadSqlMode(r.ctx).ParserOptions())
+	r.tree, r.text, err = r.parseText(r.rewrite(text), sql.LoadSqlMode(r.ctx).ParserOptions())
 	if errors.Is(err, ast.ErrEmpty) {
 		return nil
 	}

@@ -250,8 +250,7 @@ func (r *statement) parseView(original string) (ast.SelectStatement, error) {
 	if err != nil {
 		return nil, err
 	}
-	text = plan.Rewrite(text)
-	tree, err := ast.ParseWithOptions(r.ctx, text, ast.ParserOptions{})
+	tree, text, err := r.parseText(plan.Rewrite(text), ast.ParserOptions{})
 	if err != nil {
 		return nil, syntaxError(text, err)
 	}
