@@ -95,6 +95,7 @@ type applyRun struct {
 	records  map[string]catalog.Applied // as the run found them
 	// finished and total count objects.
 	finished, total atomic.Int64
+	statementsRead  atomic.Int64
 
 	mu      sync.Mutex
 	unsaved map[string]*catalog.Applied
@@ -119,7 +120,9 @@ func (r *applyRun) run(ctx context.Context) (err error) {
 	stopReporting := r.report(ctx)
 	defer func() { err = errors.Join(err, stopReporting(), ctx.Err()) }()
 
-	r.read(ctx)
+	if r.read(ctx); ctx.Err() != nil {
+		return nil
+	}
 	r.link(ctx)
 	if r.anyFailed() && !r.DryRun {
 		return nil
@@ -145,7 +148,7 @@ func (r *applyRun) report(ctx context.Context) (stop func() error) {
 		for {
 			select {
 			case <-ticker.C:
-				jobs.Report(ctx, fmt.Sprintf("%d of %d objects", r.finished.Load(), r.total.Load()))
+				jobs.Report(ctx, r.progress())
 				_ = r.saveRecords(ctx) // what fails stays for the last try
 			case <-stopped:
 				return
@@ -158,6 +161,13 @@ func (r *applyRun) report(ctx context.Context) (stop func() error) {
 		reporter.Wait()
 		return r.saveRecords(context.WithoutCancel(ctx))
 	}
+}
+
+func (r *applyRun) progress() string {
+	if total := r.total.Load(); total > 0 {
+		return fmt.Sprintf("%d of %d objects", r.finished.Load(), total)
+	}
+	return fmt.Sprintf("%d of %d statements read", r.statementsRead.Load(), len(r.Statements))
 }
 
 func (r *applyRun) record(key string, record *catalog.Applied) {

@@ -106,6 +106,9 @@ func (o *applyObject) fail(err error) {
 // read turns the statements into objects. Those that cannot be read have failed.
 func (r *applyRun) read(ctx context.Context) {
 	for _, s := range r.Statements {
+		if r.statementsRead.Add(1); ctx.Err() != nil {
+			return
+		}
 		var found []*applyObject
 		err := r.engine.Delegate(ctx, s.Database, func(ctx context.Context) (err error) {
 			found, err = r.declare(ctx, query.Unversioned(s.Text), s.Database)

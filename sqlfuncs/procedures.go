@@ -32,6 +32,7 @@ func (f *funcs) sync(ctx context.Context, _ query.Caller, args []string) (*batch
 	}
 	result := newRows(text("table_schema"), text("table_name"), number("version"))
 	return result.Batch, f.Jobs.Run(ctx, jobs.Job{Kind: "sync", Target: def.Name, Run: func(ctx context.Context) (string, error) {
+		defer f.reportSync(ctx, def.Name)()
 		synced, err := f.Pipelines.Sync(ctx, def.Name)
 		if err != nil {
 			return "", err
