@@ -132,12 +132,14 @@ func (r *applyRun) settle(ctx context.Context, objects []*applyObject) {
 // awaitNeeds reports whether an object can be matched. If not, it has its outcome.
 func (r *applyRun) awaitNeeds(ctx context.Context, o *applyObject) bool {
 	for _, needed := range o.needs {
-		switch <-needed.done; {
-		case needed.Action == manifest.Failed || needed.Action == manifest.Skipped:
+		<-needed.done
+		switch needed.Action {
+		case manifest.Failed, manifest.Skipped:
 			o.Action, o.Detail = manifest.Skipped, fmt.Sprintf("it comes after %s (%s)", needed.ref, needed.Action)
 			return false
-		case needed.Action == manifest.Unchecked:
+		case manifest.Unchecked:
 			o.Action, o.Detail = manifest.Unchecked, fmt.Sprintf("it reads %s, which could not be checked", needed.ref)
+		default:
 		}
 	}
 	for _, name := range o.awaits {

@@ -168,7 +168,7 @@ func (a *alteration) checkPipeline(def catalog.Table) error {
 		return fedError("change the columns of table "+def.FullName().String(), feeder.Name)
 	default:
 		a.ctx.Warn(codeInUse, "Pipeline %s matches columns by name: when resumed it adds any that its source sends and the table lacks, "+
-			"and writes NULL to any that its source does not send", feeder.Name)
+			"and leaves as they are any that its source does not send, unless its events are plain", feeder.Name)
 		if len(a.before.Schema.Key) == 0 {
 			a.ctx.Warn(codeInUse, "The table has no key, so the source's updates and deletes find only rows that equal its own in every column")
 		}
