@@ -52,6 +52,7 @@ var listedAccidents = []struct {
 	{`CAST\(REGEXP_(REPLACE|SUBSTR)\(.* AS DECIMAL`, "^row ", "`REGEXP_REPLACE` or `REGEXP_SUBSTR` cast to `DECIMAL`"},
 	{`^SELECT CONCAT\(.*(JSON_[A-Z]+\(|->>)`, `^types: MySQL \["TEXT"], tarn \["BINARY"]`, "mix of collations"},
 	{`JSON_SEARCH\(.*\[last]`, `MySQL .*\[last]`, "`JSON_SEARCH` under a path with `[last]`"},
+	{`( ON |EXISTS ).*\.clock = (ROUND\()?0\.5\b`, "^row ", "rounds the constant to the column's digits"},
 }
 
 // serverPair is a session on each server.
