@@ -137,3 +137,6 @@ func (r *Rules) needsKey() string {
 	}
 	return ""
 }
+
+// KeepsBronze reports whether every change is also appended to a bronze table.
+func (r *Rules) KeepsBronze() bool { return r.bronze != "" }

@@ -109,7 +109,9 @@ func (r *Routes) parseSettings(options map[string]string) (*Settings, error) {
 	if s.Expectation, err = ParseExpectation(options); err != nil {
 		return nil, err
 	}
-	s.Rules, err = landing.ParseRules(options)
+	if s.Rules, err = landing.ParseRules(options); err == nil && s.Cursor != "" && s.Rules.KeepsBronze() {
+		err = errors.New("bronze takes every change once, but polling misses some and reads others again: use history, which keeps each state that a poll finds")
+	}
 	return s, err
 }
 
