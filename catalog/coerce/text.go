@@ -119,12 +119,14 @@ func appendJSON(out *batch.Column, value Value) fault {
 		return notJSON
 	}
 	document := []byte(value.Text)
-	parsed, err := jsondoc.Parse(document)
-	if err != nil {
-		return notJSON
-	}
 	if value.Kind == Text {
-		document = scalar.Respelled(parsed).Append(nil)
+		parsed, err := scalar.ReadJSON(document)
+		if err != nil {
+			return notJSON
+		}
+		document = parsed.Append(nil)
+	} else if _, err := jsondoc.Parse(document); err != nil {
+		return notJSON
 	}
 	out.AppendBytes(document)
 	return fits

@@ -46,6 +46,7 @@ var listedAccidents = []struct {
 	{`JSON_VALID\([A-Z_]+\(-?[0-9]`, `MySQL "0"`, "`JSON_VALID` of a piece of a constant number"},
 	{`(LEFT|RIGHT) JOIN .* WHERE .*(MAKE_SET\(|[ (]CHAR\(|\) ([<>]=?|<>|!=|IN) \(.*, )`, "^rows.*tarn .*<NULL>", "in the `WHERE` of an outer join"},
 	{` (WHERE|ON) `, "^MySQL's error: Error 1525", evaluationOrder},
+	{`ROUND\([ab]\.price, [ab]\..* GROUP BY `, `MySQL "-?99999999\.99", tarn "-?100000000`, "cut to the column's largest value"},
 	{`REPLACE\(.* UNION `, `MySQL "ab", tarn "abc"`, "may be cut or garbled"},
 	{`NULLIF\(YEAR\(`, "", "`NULLIF` of dates, times or years"},
 	{`^SELECT YEAR\(.* UNION .*\.(flag|tiny)\b`, `MySQL .*"127"`, "A `YEAR` in a `UNION` with a `TINYINT`"},

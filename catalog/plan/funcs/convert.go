@@ -240,8 +240,9 @@ func (e *Env) Text(x tree.Expr) tree.Expr {
 	case tree.Bool:
 		return cast(e.Number(x), textType)
 	case tree.Decimal:
-		if x = Settle(x); x.Type().Whole == 0 { // DuckDB would leave out the zero before the point
-			x = cast(x, tree.DecimalOf(1, t.Scale, 0))
+		// DuckDB leaves out the zero before the point of a type with no whole digit, and may hold x in one still.
+		if x = Settle(x); t.Scale > 0 {
+			x = cast(x, tree.DecimalOf(max(x.Type().Whole, 1), t.Scale, 0))
 		}
 	case tree.Float:
 		return goCall("double_text", textType, e.double(x), Constant(32))

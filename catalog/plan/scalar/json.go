@@ -13,7 +13,13 @@ import (
 func jsonFunctions() []Function {
 	return []Function{
 		onJSON("json_text", "s>s", (*row).appendJSON),
-		onJSON("json_parse", "s>s", func(r *row, doc *jsondoc.Value) { r.appendJSON(Respelled(doc)) }),
+		defineFallible("json_parse", "s>s", func(r *row) error {
+			doc, err := ReadJSON(r.bytes(0))
+			if err == nil {
+				r.appendJSON(doc)
+			}
+			return err
+		}),
 		onJSON("json_key", "s>b", func(r *row, doc *jsondoc.Value) { r.appendText(doc.AppendKey(r.Data)) }),
 		onJSON("json_unquote", "s>s", func(r *row, doc *jsondoc.Value) { r.AppendString(doc.Unquoted()) }),
 		onJSON("json_type", "s>s", func(r *row, doc *jsondoc.Value) { r.AppendString(jsonType(doc)) }),
@@ -50,7 +56,7 @@ func jsonFunctions() []Function {
 		define("json_quote", "s>s", func(r *row) { r.appendText(jsondoc.AppendQuoted(r.Data, r.text(0))) }),
 		define("json_double", "f>s", func(r *row) { r.AppendBytes(jsonDouble(r.float(0))) }),
 		define("json_valid", "s>l", func(r *row) {
-			_, err := jsondoc.Parse(r.bytes(0))
+			_, err := ReadJSON(r.bytes(0))
 			r.appendBool(err == nil)
 		}),
 		onJSONPair("json_contains", (*jsondoc.Value).Contains),
@@ -177,14 +183,23 @@ func jsonDouble(value float64) []byte {
 	return text
 }
 
-// Respelled changes a document as MySQL does on reading JSON text: all numbers but 64-bit integers become doubles.
-func Respelled(doc *jsondoc.Value) *jsondoc.Value {
+// ReadJSON reads JSON text as MySQL does: all numbers but 64-bit integers become doubles, and must fit in one.
+func ReadJSON(text []byte) (*jsondoc.Value, error) {
+	doc, err := jsondoc.Parse(text)
+	if err != nil {
+		return nil, err
+	}
 	doc.Walk(func(v *jsondoc.Value) {
-		if v.Kind == jsondoc.Number && jsonType(v) == "DOUBLE" {
-			*v = *jsondoc.NewNumber(jsonDouble(textDouble(v.Unquoted())))
+		if v.Kind != jsondoc.Number || jsonType(v) != "DOUBLE" {
+			return
+		}
+		if number, overflow := strconv.ParseFloat(v.Unquoted(), 64); overflow != nil {
+			err = errors.New("invalid JSON text: a number is too big for a double")
+		} else {
+			*v = *jsondoc.NewNumber(jsonDouble(number))
 		}
 	})
-	return doc
+	return doc, err
 }
 
 func jsonType(v *jsondoc.Value) string {
