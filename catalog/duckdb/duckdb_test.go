@@ -253,7 +253,7 @@ func TestASortLargerThanMemorySpills(t *testing.T) {
 func TestSpillingStopsAtItsLimit(t *testing.T) {
 	db, err := duckdb.Open(duckdb.Config{Files: laketest.InMemory(t).Files, MemoryBytes: 64 << 20, SpillDir: t.TempDir(), SpillBytes: 4 << 20})
 	require.NoError(t, err)
-	defer db.Close()
+	defer func() { require.NoError(t, db.Close()) }()
 	_, err = drain(db.NewQuery(t.Context()), "SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY md5(i::VARCHAR)) n FROM range(3000000) t(i))")
 	require.ErrorContains(t, err, "more than its share of the disk")
 }

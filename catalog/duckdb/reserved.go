@@ -47,7 +47,7 @@ func (r *reservedNames) inFile(f file) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	defer content.Close()
+	defer func() { _ = content.Close() }()
 	footer, err := parquet.Open(content, f.Size)
 	if err != nil {
 		return false, err
