@@ -143,6 +143,7 @@ func (s *selection) name(name *ast.ColName) tree.Expr {
 		if !IsVariable(name) { // the binder falls back on a system variable of the same name
 			funcs.UnknownColumn.Fail("Unknown column '%s'", name.Name.String())
 		}
+		s.readsVariables = true
 		return s.constant(bound)
 	}
 }
@@ -312,6 +313,7 @@ func (s *selection) call(f *ast.FuncExpr) tree.Expr {
 	}
 	switch {
 	case len(args) == 0 && name == "row_count":
+		s.readsVariables = true
 		return funcs.Constant(s.changed)
 	case len(args) == 2 && slices.Contains([]string{"date_add", "adddate", "date_sub", "subdate"}, name):
 		interval, ok := args[1].(*ast.IntervalExpr)

@@ -47,7 +47,7 @@ func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, e
 	for _, scan := range l.scans {
 		l.dropUnused(scan)
 	}
-	query.Scans, query.Varies = l.scans, l.Varies
+	query.Scans, query.Varies, query.ReadsVariables = l.scans, l.Varies, l.readsVariables
 	// Printing also refuses a query that is too large for it.
 	query.Shape = printer.DuckDB.Print(query.Root, func(scan *Scan) string { return "(" + strconv.Itoa(slices.Index(l.scans, scan)) + ")" })
 	return query, nil
@@ -85,6 +85,8 @@ type lowerer struct {
 	intoTable bool
 	// limited says that the SELECT lowered last has a LIMIT.
 	limited bool
+	// readsVariables is the query's ReadsVariables.
+	readsVariables bool
 	// addsNulls says that somewhere a column that cannot be NULL in its table may become so.
 	addsNulls bool
 }

@@ -66,6 +66,8 @@ type Query struct {
 	// unless they vary: with the clock, by chance, or with who asks.
 	Shape  string
 	Varies bool
+	// ReadsVariables says that Shape holds the value of a variable, or of ROW_COUNT().
+	ReadsVariables bool
 }
 
 // DuckDB prints the query. For each scan, relation returns a parenthesised SELECT

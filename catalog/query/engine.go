@@ -86,6 +86,7 @@ type Engine struct {
 	cancel         context.CancelCauseFunc
 	sweeper        sync.WaitGroup
 	lastConnection atomic.Uint32
+	lastSettingsID atomic.Uint64
 	mu             sync.Mutex // guards sessions, and each one's process
 	sessions       map[uint32]*Session
 }

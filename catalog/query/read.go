@@ -40,12 +40,13 @@ func (r *statement) runSelect(tree ast.SelectStatement) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Columns: columnsOf(r.ctx, query)}
-	key, snapshots, cacheable := r.resultKey(query)
+	key, tables, cacheable := r.resultKey(query)
 	if afresh || !cacheable {
 		result.next, err = r.startOnCopies(query)
 		return result, err
 	}
-	entry, found := r.engine.results.find(key, snapshots)
+	entry, found := r.engine.results.find(key, r.weakSnapshots(tables))
+	r.keepBinding(query, binding{shown: r.shown, columns: result.Columns, tables: tables, resultKey: key}, entry)
 	if found {
 		result.cached, result.next = true, replay(entry.rows)
 		return result, nil

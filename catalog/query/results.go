@@ -27,8 +27,8 @@ const (
 	columnBytes = 256
 )
 
-// resultCache keeps the rows of recent queries. It knows nothing of grants: a statement finds
-// its key only by binding, which checks them.
+// resultCache keeps the rows of recent queries, and their bindings. It knows nothing of grants: a statement
+// learns a result's key only from a binding, which checks them.
 type resultCache struct {
 	limit int
 
@@ -39,10 +39,12 @@ type resultCache struct {
 	era int
 }
 
+// cachedResult has rows or a binding.
 type cachedResult struct {
 	// snapshots are weak, as a table's tail can be large.
 	snapshots  []weak.Pointer[table.Snapshot]
 	rows       *batch.Batch
+	binding    *binding
 	bytes, era int
 }
 
@@ -60,6 +62,16 @@ func (c *resultCache) find(key string, snapshots []weak.Pointer[table.Snapshot])
 		return entry, true
 	}
 	return &cachedResult{snapshots: snapshots, era: c.era}, false
+}
+
+// binding returns the entry that holds a binding, or nil.
+func (c *resultCache) binding(key string) *cachedResult {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry, ok := c.entries.Get(key); ok && entry.binding != nil {
+		return entry
+	}
+	return nil
 }
 
 func (c *resultCache) add(key string, entry *cachedResult) {
@@ -126,8 +138,8 @@ func replay(rows *batch.Batch) func() (*batch.Batch, error) {
 
 // resultKey returns what decides a pinned query's rows. The printed query has every setting and variable that
 // it depends on folded into it. ok is false if they could differ another time, or the client wants them afresh.
-func (r *statement) resultKey(query *plan.Query) (key string, snapshots []weak.Pointer[table.Snapshot], ok bool) {
-	if query.Varies || r.engine.caching == duckdb.CacheNever || r.session.variable(resultCacheVariable) == int8(0) || r.sparkFor(query) != "" {
+func (r *statement) resultKey(query *plan.Query) (key string, tables []*lakeTable, ok bool) {
+	if query.Varies || !r.keepsResults() || r.sparkFor(query) != "" {
 		return "", nil, false
 	}
 	var text strings.Builder
@@ -138,9 +150,20 @@ func (r *statement) resultKey(query *plan.Query) (key string, snapshots []weak.P
 			return "", nil, false
 		}
 		fmt.Fprintf(&text, "\x00%s", lake.def.ID)
+		tables = append(tables, lake)
+	}
+	return text.String(), tables, true
+}
+
+func (r *statement) keepsResults() bool {
+	return r.engine.caching != duckdb.CacheNever && r.session.variable(resultCacheVariable) != int8(0)
+}
+
+func (r *statement) weakSnapshots(tables []*lakeTable) (snapshots []weak.Pointer[table.Snapshot]) {
+	for _, lake := range tables {
 		snapshots = append(snapshots, weak.Make(r.tables.snapshotOf(lake)))
 	}
-	return text.String(), snapshots, true
+	return snapshots
 }
 
 func refusesCache(tree ast.SelectStatement) bool {

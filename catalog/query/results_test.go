@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -83,6 +84,55 @@ func TestAKeptResultNeedsItsGrantsEachTime(t *testing.T) {
 	require.True(t, ana.cached(text, "2"))
 	f.run("REVOKE SELECT ON shop.bets FROM ana")
 	ana.fails(text, 1142, "SELECT command denied")
+}
+
+func TestARepeatedTextIsNotBoundAgain(t *testing.T) {
+	f := cachingFixture(t)
+	text := "SELECT COUNT(*) FROM bets WHERE id > 0" + strings.Repeat(" AND id <> -1", 100)
+	f.expect(text, "2")
+	repeated := testing.AllocsPerRun(3, func() { f.expect(text, "2") })
+	rebound := testing.AllocsPerRun(3, func() { f.run("SET @a = 1"); f.expect(text, "2") })
+	require.Less(t, 10*repeated, rebound)
+}
+
+func TestARepeatedTextFollowsWhatOthersChange(t *testing.T) {
+	f := cachingFixture(t)
+	f.runAll("CREATE TABLE one (id INT PRIMARY KEY); INSERT INTO one VALUES (1); CREATE VIEW chosen AS SELECT id FROM bets WHERE id < 2")
+	for _, c := range []struct{ text, before, change, after string }{
+		{"SELECT COUNT(*) FROM bets", "2", "INSERT INTO bets VALUES (4, NULL)", "3"},
+		{"SELECT MAX(id) FROM chosen", "1", "CREATE OR REPLACE VIEW chosen AS SELECT id FROM bets", "4"},
+		// The other's query has the shape that the star had.
+		{"SELECT * FROM one", "1", "ALTER TABLE one ADD COLUMN more INT; SELECT id FROM one", "1|NULL"},
+		{"SELECT COUNT(*) FROM one", "1", "RENAME TABLE one TO gone, bets TO one", "3"},
+	} {
+		f.expect(c.text, c.before)
+		require.True(t, f.cached(c.text, c.before), c.text)
+		f.beside().runAll(c.change)
+		f.expect(c.text, c.after)
+	}
+}
+
+func TestARepeatedTextFollowsItsOwnSession(t *testing.T) {
+	f := cachingFixture(t)
+	f.runAll("CREATE DATABASE other; CREATE TABLE other.bets (id INT, at TIMESTAMP); SET @a = 1")
+	const hour, changed = "SELECT MAX(HOUR(at)) FROM bets", "SELECT MAX(ROW_COUNT()) FROM bets"
+	for _, step := range [][2]string{
+		{hour, "12"}, {hour, "12"}, {"SET time_zone = '+02:00'"}, {hour, "14"}, {hour, "14"},
+		{"USE other"}, {hour, "NULL"}, {hour, "NULL"}, {"USE shop"},
+		{changed, "0"}, {changed, "-1"},
+	} {
+		require.Equal(t, step[1], strings.Join(f.run(step[0]), ""), step[0])
+	}
+	f.expect(hour, "14")
+	f.session.Reset()
+	f.expect(hour, "12")
+
+	f.runAll("CREATE ROLE reader; GRANT SELECT ON shop.bets TO reader")
+	ana := f.user("ana", "SELECT ON shop.none")
+	f.run("GRANT reader TO ana")
+	ana.expect("SELECT COUNT(*) FROM shop.bets", "2")
+	ana.run("SET ROLE NONE")
+	ana.fails("SELECT COUNT(*) FROM shop.bets", 1142, "SELECT command denied")
 }
 
 func TestAResultThatWasNotReadToItsEndIsNotKept(t *testing.T) {

@@ -39,6 +39,8 @@ type Session struct {
 	variableBytes map[string]int
 	// rowCount is what the last statement changed, or -1 if it returned rows or failed.
 	rowCount int64
+	// settingsID is unique in the engine. Whatever may change the meaning of a text sets it back to zero, for none.
+	settingsID uint64
 
 	// endings run when the session is reset or closed.
 	endings []func()
@@ -118,7 +120,7 @@ func (s *Session) Reset() {
 	if s.state != nil {
 		state.SetCurrentDatabase(s.state.GetCurrentDatabase())
 	}
-	s.state, s.named, s.variableBytes = state, map[string]string{}, map[string]int{}
+	s.state, s.named, s.variableBytes, s.settingsID = state, map[string]string{}, map[string]int{}, 0
 }
 
 // Close ends the session, whose last result must have been closed.

@@ -20,6 +20,10 @@ type statement struct {
 	// abort cancels the statement with the error that it is to give.
 	abort  context.CancelCauseFunc
 	tables *tableScope
+	// catalogVersion is no later than the version of any definition or grant that the statement reads.
+	catalogVersion int64
+	// bindingKey, unless empty, is where its binding may be kept.
+	bindingKey string
 	// changes says that the statement writes rows or definitions.
 	changes bool
 	// ignores says that it has IGNORE.
@@ -34,7 +38,7 @@ func (s *Session) begin(ctx context.Context) *statement {
 	ctx, cancel := context.WithCancelCause(ctx)
 	detach := context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })
 	run := &statement{engine: s.engine, session: s, tables: &tableScope{read: map[string]*batch.Batch{}}, abort: cancel}
-	run.tables.statement = run
+	run.tables.statement, run.catalogVersion = run, s.engine.catalog.Version()
 	run.cancel = func() { cancel(interrupted()) }
 	ctx = context.WithValue(ctx, callerKey{}, s.caller())
 	run.ctx = sql.NewContext(context.WithValue(ctx, tableScopeKey{}, run.tables),
@@ -53,7 +57,7 @@ func (r *statement) run(text string, args []any) (_ *Result, err error) {
 			r.shown = r.shownAfter(AsError(err))
 		}
 	}()
-	err = r.parse(text)
+	err = r.parseOrRecall(text, args)
 	r.shown = withoutLogins(r.shown)
 	if !r.showsWarnings() {
 		r.ctx.ClearWarnings()
