@@ -1,6 +1,7 @@
 package tabular
 
 import (
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"math"
@@ -18,8 +19,7 @@ import (
 // escapedCharacter is how a workbook writes what XML cannot hold.
 var escapedCharacter = regexp.MustCompile(`_x[0-9A-Fa-f]{4}_`)
 
-func (r richText) String() string {
-	text := r.Text + strings.Join(r.Runs, "")
+func unescaped(text string) string {
 	if !strings.Contains(text, "_x") {
 		return text
 	}
@@ -62,19 +62,19 @@ func customFormat(code string) (f cellFormat) {
 
 func (w *workbook) readFormats(member string) error {
 	custom := map[int]cellFormat{}
-	return w.elements(member, func(name string, decode func(any) error) error {
+	return w.elements(member, func(m *markup, start xml.StartElement) error {
 		var list struct {
 			Formats []struct {
 				ID   int    `xml:"numFmtId,attr"`
 				Code string `xml:"formatCode,attr"`
 			} `xml:",any"`
 		}
-		err := decode(&list)
+		err := m.decode(start, &list)
 		if len(w.formats)+len(custom) > elementsMax {
 			return faultf("the workbook has more than %d styles", elementsMax)
 		}
 		for _, entry := range list.Formats {
-			if format, ok := custom[entry.ID]; name == "numFmts" {
+			if format, ok := custom[entry.ID]; start.Name.Local == "numFmts" {
 				custom[entry.ID] = customFormat(entry.Code)
 			} else if ok {
 				w.formats = append(w.formats, format)
@@ -87,30 +87,54 @@ func (w *workbook) readFormats(member string) error {
 }
 
 type sheetCell struct {
-	Place   string    `xml:"r,attr"`
-	Type    string    `xml:"t,attr"`
-	Style   int       `xml:"s,attr"`
-	Value   *string   `xml:"v"`
-	Formula *struct{} `xml:"f"`
-	Inline  richText  `xml:"is"`
+	place, kind string
+	style       int
+	// stored is its value or its own text.
+	stored               []byte
+	hasValue, hasFormula bool
+}
+
+// read replaces the cell with the one that has just started.
+func (c *sheetCell) read(m *markup, start xml.StartElement) (err error) {
+	*c = sheetCell{place: attribute(start, "r"), kind: attribute(start, "t"), stored: c.stored[:0]}
+	if c.style, err = numberIn(start, "s", 0); err != nil {
+		return err
+	}
+	return m.children(func(child xml.StartElement) (err error) {
+		switch name, inline := child.Name.Local, c.kind == "inlineStr"; {
+		case name == "f":
+			c.hasFormula = true
+		case name == "v" && !inline:
+			c.hasValue = true
+			c.stored, err = m.appendText(c.stored[:0])
+		case name == "is" && inline:
+			c.stored, err = m.appendRichText(c.stored[:0])
+		}
+		return err
+	})
+}
+
+func numberIn(element xml.StartElement, name string, absent int) (int, error) {
+	if text := strings.TrimSpace(attribute(element, name)); text != "" {
+		return strconv.Atoi(text)
+	}
+	return absent, nil
 }
 
 func (w *workbook) rows(s sheet) rowSource {
 	return func(take func(*gridRow) error) error {
 		var row gridRow
 		var textBytes int64
-		return w.elements(s.path, func(_ string, decode func(any) error) error {
-			stored := struct {
-				Number int64       `xml:"r,attr"`
-				Cells  []sheetCell `xml:"c"`
-			}{Number: row.line + 1}
-			if err := decode(&stored); err != nil {
+		var scratch sheetCell
+		return w.elements(s.path, func(m *markup, start xml.StartElement) error {
+			line, err := numberIn(start, "r", int(row.line)+1)
+			if err != nil {
 				return err
 			}
-			if row = (gridRow{line: stored.Number, cells: row.cells[:0], forms: row.forms[:0]}); row.line <= w.options.skipRows {
-				return nil
+			if row = (gridRow{line: int64(line), cells: row.cells[:0], forms: row.forms[:0]}); row.line <= w.options.skipRows {
+				return m.children(func(xml.StartElement) error { return nil })
 			}
-			size, err := w.fill(&row, stored.Cells)
+			size, err := w.fill(&row, m, &scratch)
 			if err != nil {
 				return err
 			}
@@ -122,65 +146,73 @@ func (w *workbook) rows(s sheet) rowSource {
 	}
 }
 
-// fill returns the size of the row's text.
-func (w *workbook) fill(row *gridRow, cells []sheetCell) (size int, err error) {
+// fill reads the row that has just started, and returns the size of its text.
+func (w *workbook) fill(row *gridRow, m *markup, c *sheetCell) (size int, err error) {
 	at := 0
-	for _, c := range cells {
-		if at++; c.Place != "" {
-			if at, _, err = excelize.CellNameToCoordinates(c.Place); err != nil {
-				return 0, err
+	err = m.children(func(child xml.StartElement) (err error) {
+		if child.Name.Local != "c" {
+			return nil
+		}
+		if err := c.read(m, child); err != nil {
+			return err
+		}
+		if at++; c.place != "" {
+			if at, _, err = excelize.CellNameToCoordinates(c.place); err != nil {
+				return err
 			}
 		}
 		text, as, err := w.value(c)
 		if err != nil {
-			return 0, err
+			return err
 		}
 		if size += len(text); size > rowBytesMax {
-			return 0, &FileError{Cause: errRowTooLong}
+			return &FileError{Cause: errRowTooLong}
 		}
-		if c.Formula != nil && text == "" && (c.Value == nil || c.Type != "str") {
-			row.flaw = fmt.Sprintf("the formula in %s has no saved result; open the workbook in a spreadsheet program and save it", c.Place)
+		if c.hasFormula && text == "" && (!c.hasValue || c.kind != "str") {
+			row.flaw = fmt.Sprintf("the formula in %s has no saved result; open the workbook in a spreadsheet program and save it", c.place)
 		}
 		if !w.options.keepSpaces {
 			text = strings.Trim(text, " ")
 		}
-		if text == "" {
-			continue
+		if text != "" {
+			row.set(at-1, text, as)
 		}
-		for len(row.cells) < at {
-			row.cells, row.forms = append(row.cells, ""), append(row.forms, spelled)
-		}
-		row.cells[at-1], row.forms[at-1] = text, as
-	}
-	return size, nil
+		return nil
+	})
+	return size, err
 }
 
-func (w *workbook) value(c sheetCell) (string, form, error) {
-	var stored string
-	if c.Value != nil {
-		stored = *c.Value
+func (r *gridRow) set(at int, text string, as form) {
+	for len(r.cells) <= at {
+		r.cells, r.forms = append(r.cells, ""), append(r.forms, spelled)
 	}
-	switch c.Type {
+	r.cells[at], r.forms[at] = text, as
+}
+
+func (w *workbook) value(c *sheetCell) (string, form, error) {
+	stored := string(c.stored)
+	switch c.kind {
 	case "s":
 		at, err := strconv.Atoi(strings.TrimSpace(stored))
 		if stored == "" {
 			return "", spelled, nil
 		} else if err != nil || at < 0 || at >= w.shared.Len() {
-			return "", spelled, errors.New("cell " + c.Place + " refers to a text that the workbook lacks")
+			return "", spelled, errors.New("cell " + c.place + " refers to a text that the workbook lacks")
 		}
 		return string(w.shared.Bytes(at)), spelled, nil
-	case "inlineStr":
-		return c.Inline.String(), spelled, nil
 	case "b":
 		return strconv.FormatBool(stored == "1" || stored == "true"), truth, nil
 	}
+	if (c.kind != "" && c.kind != "n") || !cell.IsNumber(c.stored) {
+		return unescaped(stored), spelled, nil
+	}
 	value, err := strconv.ParseFloat(stored, 64)
-	if (c.Type != "" && c.Type != "n") || err != nil || !cell.IsNumber([]byte(stored)) {
-		return richText{Text: stored}.String(), spelled, nil
+	if err != nil {
+		return stored, spelled, nil // a number out of range stays a text
 	}
 	var format cellFormat
-	if c.Style >= 0 && c.Style < len(w.formats) {
-		format = w.formats[c.Style]
+	if c.style >= 0 && c.style < len(w.formats) {
+		format = w.formats[c.style]
 	}
 	text, as := w.number(stored, value, format)
 	return text, as, nil

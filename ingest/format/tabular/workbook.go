@@ -4,22 +4,17 @@ import (
 	"archive/zip"
 	"context"
 	"encoding/xml"
-	"errors"
-	"io"
 	"path"
 	"slices"
 	"strings"
 
 	"tarn/storage/batch"
-	"tarn/storage/guard"
 )
 
 const (
 	workbookPath = "xl/workbook.xml"
 	// sharedBytesMax bounds a workbook's distinct texts, which are held in memory.
 	sharedBytesMax = 256 << 20
-	// An element takes many times more memory than its text, so these bound its depth, and those in one row, text or list of styles.
-	elementDepthMax, elementsMax = 100, 250_000
 )
 
 // workbook is an xlsx file. Its XML is decoded here because excelize's stream of rows gives neither a
@@ -43,12 +38,6 @@ type sheet struct {
 	path  string
 }
 
-// richText is a text, whole or in runs.
-type richText struct {
-	Text string   `xml:"t"`
-	Runs []string `xml:"r>t"`
-}
-
 func prepareWorkbook(ctx context.Context, p *part, archive *zip.Reader, options *Options, table *batch.Schema, textBytesMax int64) error {
 	w := &workbook{ctx: ctx, archive: archive, options: options, textBytesMax: textBytesMax, shared: batch.Column{Type: batch.Of(batch.String)}}
 	if err := w.readIndex(); err != nil {
@@ -61,66 +50,15 @@ func prepareWorkbook(ctx context.Context, p *part, archive *zip.Reader, options 
 	return prepareGrid(p, w.rows(chosen), options, table)
 }
 
-// elements has take decode each element of a member that has one of the names.
-func (w *workbook) elements(member string, take func(name string, decode func(into any) error) error, names ...string) error {
-	file, err := w.archive.Open(member)
-	if err != nil {
-		return faultf("the workbook lacks its part %s", member)
-	}
-	defer func() { _ = file.Close() }() // it is only read
-	limited := &io.LimitedReader{R: file}
-	tokens := &boundedTokens{from: xml.NewDecoder(limited)}
-	decoder := xml.NewTokenDecoder(tokens)
-	for {
-		limited.N, tokens.elements = rowBytesMax, 0
-		token, err := decoder.Token()
-		if start, ok := token.(xml.StartElement); ok && slices.Contains(names, start.Name.Local) {
-			if err = guard.Proceed(w.ctx); err == nil {
-				err = take(start.Name.Local, func(into any) error { return decoder.DecodeElement(into, &start) })
-			}
-		}
-		switch {
-		case limited.N == 0:
-			return &FileError{Cause: errRowTooLong}
-		case errors.Is(err, io.EOF):
-			return nil
-		case errors.Is(err, errSampled):
-			return err
-		case err != nil:
-			return damaged("a workbook", err)
-		}
-	}
-}
-
-// boundedTokens refuses XML that passes elementDepthMax or elementsMax.
-type boundedTokens struct {
-	from            *xml.Decoder
-	depth, elements int
-}
-
-func (b *boundedTokens) Token() (xml.Token, error) {
-	token, err := b.from.RawToken()
-	switch token.(type) {
-	case xml.StartElement:
-		b.depth, b.elements = b.depth+1, b.elements+1
-	case xml.EndElement:
-		b.depth--
-	}
-	if b.depth > elementDepthMax || b.elements > elementsMax {
-		return nil, faultf("the workbook's XML nests more than %d deep, or has more than %d elements in a row or a list", elementDepthMax, elementsMax)
-	}
-	return token, err
-}
-
 func (w *workbook) readIndex() error {
 	targets, linked := map[string]string{}, map[string]bool{}
-	err := w.elements("xl/_rels/workbook.xml.rels", func(_ string, decode func(any) error) error {
+	err := w.elements("xl/_rels/workbook.xml.rels", func(m *markup, start xml.StartElement) error {
 		var link struct {
 			ID     string `xml:"Id,attr"`
 			Type   string `xml:"Type,attr"`
 			Target string `xml:"Target,attr"`
 		}
-		if err := decode(&link); err != nil {
+		if err := m.decode(start, &link); err != nil {
 			return err
 		}
 		target, absolute := strings.CutPrefix(link.Target, "/")
@@ -144,14 +82,14 @@ func (w *workbook) readIndex() error {
 	if err != nil {
 		return err
 	}
-	return w.elements(workbookPath, func(_ string, decode func(any) error) error {
+	return w.elements(workbookPath, func(m *markup, start xml.StartElement) error {
 		var index struct {
 			Properties struct {
 				From1904 bool `xml:"date1904,attr"`
 			} `xml:"workbookPr"`
 			Sheets []sheet `xml:"sheets>sheet"`
 		}
-		err := decode(&index)
+		err := m.decode(start, &index)
 		w.from1904 = index.Properties.From1904
 		for _, s := range index.Sheets {
 			if s.path = targets[s.ID]; s.path != "" {
@@ -164,10 +102,10 @@ func (w *workbook) readIndex() error {
 }
 
 func (w *workbook) readShared(member string) error {
-	return w.elements(member, func(_ string, decode func(any) error) error {
-		var text richText
-		err := decode(&text)
-		if w.shared.AppendString(text.String()); w.shared.Size() > sharedBytesMax {
+	var text []byte
+	return w.elements(member, func(m *markup, _ xml.StartElement) (err error) {
+		text, err = m.appendRichText(text[:0])
+		if w.shared.AppendString(unescaped(string(text))); w.shared.Size() > sharedBytesMax {
 			return faultf("the workbook has more than %d MiB of distinct text; save it as CSV", sharedBytesMax>>20)
 		}
 		return err
