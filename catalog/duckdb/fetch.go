@@ -125,13 +125,11 @@ func (s storedColumns) has(name string, id int32) bool {
 	return slices.ContainsFunc(s, func(c storedColumn) bool { return id != 0 && id == c.id || strings.EqualFold(name, c.name) })
 }
 
-// locator also reads, and so fetches, the checksums of one of tarn's files.
 func (s storedColumns) locator(f file) func(io.ReaderAt, int64) ([]blob.Span, error) {
 	return func(content io.ReaderAt, size int64) ([]blob.Span, error) {
-		spans, err := parquet.Spans(content, size, s.has)
-		if err == nil && f.Foreign == nil && (len(spans) != 1 || spans[0].Length < size) {
-			_, err = checksum.Open(content, size)
+		if f.Foreign == nil {
+			return parquet.OwnSpans(content, size, s.has)
 		}
-		return spans, err
+		return parquet.Spans(content, size, s.has)
 	}
 }

@@ -120,7 +120,7 @@ func (a *audit) replay(ctx context.Context, first, last int64) {
 		if state == nil {
 			state, err = a.log.load(ctx, emptyState(), a.entries, version)
 		} else {
-			state, _, err = a.log.After(ctx, state)
+			err = a.log.Walk(ctx, state, version, func(_, after *State, _ bool) error { state = after; return nil })
 		}
 		if err == nil {
 			a.visit(ctx, state)

@@ -115,20 +115,20 @@ func (l *Log) beforeFirst(ctx context.Context, e entries) (*State, error) {
 	return s, nil
 }
 
-// After returns the version that follows s, and whether its commit did more than move rows between files.
-func (l *Log) After(ctx context.Context, s *State) (next *State, dataChange bool, err error) {
-	actions, err := l.readCommit(ctx, s.Version+1, false)
-	if err != nil {
-		return nil, false, err
-	}
-	r := newReplay(s)
-	if err := l.replayCommit(ctx, r, s.Version+1, actions); err != nil {
-		return nil, false, err
-	}
-	next, err = l.finish(ctx, r)
-	return next, slices.ContainsFunc(actions, func(a action) bool {
-		return (a.Add != nil && a.Add.DataChange) || (a.Remove != nil && a.Remove.DataChange)
-	}), err
+// Walk visits each version after s, up to the last, with the one before it and whether its commit did more than move rows between files.
+func (l *Log) Walk(ctx context.Context, s *State, last int64, visit func(before, after *State, dataChange bool) error) error {
+	return l.eachCommit(ctx, s.Version+1, last, false, func(version int64, actions []action) (err error) {
+		before, r := s, newReplay(s)
+		if err := l.replayCommit(ctx, r, version, actions); err != nil {
+			return err
+		}
+		if s, err = l.finish(ctx, r); err != nil {
+			return err
+		}
+		return visit(before, s, slices.ContainsFunc(actions, func(a action) bool {
+			return (a.Add != nil && a.Add.DataChange) || (a.Remove != nil && a.Remove.DataChange)
+		}))
+	})
 }
 
 // Schemas returns each schema that the table had, from s up to a version.

@@ -52,6 +52,15 @@ func Spans(file io.ReaderAt, size int64, wanted func(name string, id int32) bool
 	return spans, nil
 }
 
+// OwnSpans is Spans for a file that tarn wrote. It also reads the checksums, unless the whole file is needed.
+func OwnSpans(file io.ReaderAt, size int64, wanted func(name string, id int32) bool) ([]blob.Span, error) {
+	spans, err := Spans(file, size, wanted)
+	if err == nil && (len(spans) != 1 || spans[0].Length < size) {
+		_, err = checksum.Open(file, size)
+	}
+	return spans, err
+}
+
 // Verify checks the footer and some columns of a file that tarn wrote, for a reader that does not.
 func Verify(file io.ReaderAt, size int64, wanted func(name string, id int32) bool) error {
 	verified, err := checksum.Open(file, size)

@@ -138,9 +138,11 @@ func (m *matcher) match(ctx context.Context, removed, added []changedRows) error
 		after, _ := slices.BinarySearch(starts, place+1)
 		return removed[after-1], uint32(place - starts[after-1])
 	}
+	files := m.table.fetchAhead(ctx, slices.Concat(removed, added), m.schema, m.schema.AllColumns())
+	defer files.stop()
 	for i, c := range removed {
 		starts[i+1] = starts[i] + uint64(c.file.Stats.Rows)
-		err := m.eachRow(ctx, c, func(row uint32, whole, key []byte) error {
+		err := m.eachRow(ctx, files, func(row uint32, whole, key []byte) error {
 			return m.remember(starts[i]+uint64(row), whole, key)
 		})
 		if err != nil {
@@ -148,7 +150,7 @@ func (m *matcher) match(ctx context.Context, removed, added []changedRows) error
 		}
 	}
 	for _, c := range added {
-		err := m.eachRow(ctx, c, func(row uint32, whole, key []byte) error {
+		err := m.eachRow(ctx, files, func(row uint32, whole, key []byte) error {
 			if place, found := m.byRow.Delete(whole); found {
 				clearBit(c.rows, row)
 				file, at := locate(place)
@@ -190,8 +192,12 @@ func (m *matcher) offerTwin(place uint64, whole []byte) (err error) {
 	return err
 }
 
-// eachRow visits the changed rows of a file with the digests of each one and of its key.
-func (m *matcher) eachRow(ctx context.Context, c changedRows, visit func(row uint32, whole, key []byte) error) error {
+// eachRow visits the changed rows of the next file with the digests of each one and of its key.
+func (m *matcher) eachRow(ctx context.Context, files *ahead[changedRows], visit func(row uint32, whole, key []byte) error) error {
+	c, err := files.next()
+	if err != nil {
+		return err
+	}
 	columns, chunk := m.schema.AllColumns(), batch.New(m.schema)
 	picker, err := m.table.pickRows(ctx, c, m.schema, columns)
 	if err != nil {

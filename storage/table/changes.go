@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -78,7 +77,7 @@ func (t *Table) Changes(ctx context.Context, from Point, to *Point) (changes *Ch
 		changes.mu.Lock()
 		defer changes.mu.Unlock()
 		for _, r := range changes.readers {
-			r.closeFile()
+			r.close()
 		}
 		letGo()
 	}, nil
@@ -159,16 +158,24 @@ type ChangeReader struct {
 	// stored are those of the columns that files have.
 	stored []int
 
-	state   *delta.State
-	pending []changedRows // what is left of that version's commit
+	// files starts with the first call of Next. file is the one that reading reads.
+	files   *ahead[changedFile]
+	file    changedFile
 	reading rowPicker
 	// wide has all the columns of the changes, and result those that were asked for.
 	wide, result *batch.Batch
 }
 
+// changedFile is what one commit did to one file.
+type changedFile struct {
+	changedRows
+	version int64
+	time    time.Time
+}
+
 // Read starts a pass that gives the columns at some positions of Schema, at least one.
 func (c *Changes) Read(columns []int) *ChangeReader {
-	r := &ChangeReader{changes: c, columns: columns, state: c.before, wide: batch.New(c.Schema)}
+	r := &ChangeReader{changes: c, columns: columns, wide: batch.New(c.Schema)}
 	schema := &batch.Schema{}
 	for _, at := range columns {
 		if schema.Fields = append(schema.Fields, c.Schema.Fields[at]); at < len(c.stored.Fields) {
@@ -183,6 +190,7 @@ func (c *Changes) Read(columns []int) *ChangeReader {
 }
 
 // Next returns the next rows, which are valid until the next call, or io.EOF after the last.
+// Later commits and files are prepared meanwhile, under the first call's ctx.
 func (r *ChangeReader) Next(ctx context.Context) (*batch.Batch, error) {
 	for {
 		if r.reading == nil {
@@ -198,36 +206,59 @@ func (r *ChangeReader) Next(ctx context.Context) (*batch.Batch, error) {
 			return r.describe(rows), nil
 		}
 		r.closeFile()
-		r.pending = r.pending[1:]
 	}
 }
 
 func (r *ChangeReader) openNext(ctx context.Context) (err error) {
+	if r.files == nil {
+		r.files = runAhead(ctx, r.planFiles)
+	}
+	if r.file, err = r.files.next(); err == nil {
+		r.reading, err = r.changes.table.pickRows(ctx, r.file.changedRows, r.changes.stored, r.stored)
+	}
+	return err
+}
+
+func (r *ChangeReader) planFiles(ctx context.Context, start func(func() (changedFile, error)) error) error {
 	c := r.changes
-	for len(r.pending) == 0 {
-		if r.state.Version >= c.last {
-			return io.EOF
-		}
-		next, dataChange, err := c.table.log.After(ctx, r.state)
-		if err == nil && dataChange {
-			r.pending, err = c.table.changedBy(ctx, r.state, next, c.stored)
+	commits := runAhead(ctx, c.planCommits)
+	defer commits.stop()
+	for {
+		files, err := commits.next()
+		for i := 0; i < len(files) && err == nil; i++ {
+			err = start(func() (changedFile, error) {
+				c.table.fetchColumns(ctx, files[i].changedRows, c.stored, r.stored)
+				return files[i], nil
+			})
 		}
 		if err != nil {
 			return err
 		}
-		r.state = next
 	}
-	r.reading, err = c.table.pickRows(ctx, r.pending[0], c.stored, r.stored)
-	return err
+}
+
+func (c *Changes) planCommits(ctx context.Context, start func(func() ([]changedFile, error)) error) error {
+	return c.table.log.Walk(ctx, c.before, c.last, func(before, after *delta.State, dataChange bool) error {
+		if !dataChange {
+			return nil
+		}
+		return start(func() (files []changedFile, err error) {
+			changed, err := c.table.changedBy(ctx, before, after, c.stored)
+			for _, rows := range changed {
+				files = append(files, changedFile{rows, after.Version, after.Time})
+			}
+			return files, err
+		})
+	})
 }
 
 // describe adds to the rows that were read what happened to them, and when.
 func (r *ChangeReader) describe(rows []uint32) *batch.Batch {
 	added := r.wide.Columns[len(r.changes.stored.Fields):]
 	for _, row := range rows {
-		added[changeType].AppendString(r.pending[0].typeOf(row))
-		added[changeVersion].AppendWord(r.state.Version)
-		added[changeTime].AppendWord(r.state.Time.UnixMicro())
+		added[changeType].AppendString(r.file.typeOf(row))
+		added[changeVersion].AppendWord(r.file.version)
+		added[changeTime].AppendWord(r.file.time.UnixMicro())
 	}
 	for i, at := range r.columns {
 		r.result.Columns[i] = r.wide.Columns[at]
@@ -239,5 +270,11 @@ func (r *ChangeReader) closeFile() {
 	if r.reading != nil {
 		r.reading.close()
 		r.reading = nil
+	}
+}
+
+func (r *ChangeReader) close() {
+	if r.closeFile(); r.files != nil {
+		r.files.stop()
 	}
 }

@@ -67,26 +67,25 @@ func (s *Snapshot) Since(ctx context.Context, version int64) (difference *Differ
 // walk takes each run of commits between two compactions as one.
 func (d *Difference) walk(ctx context.Context, state *delta.State) error {
 	start := state
-	d.Start = state.Time
-	for d.schemas = append(d.schemas, state.Metadata.Schema); state.Version < d.later.Version; {
-		next, dataChange, err := d.later.table.log.After(ctx, state)
-		if err != nil {
-			return err
-		}
-		if !dataChange {
-			if err := d.add(ctx, start, state); err != nil {
+	d.Start, d.schemas = state.Time, []*batch.Schema{state.Metadata.Schema}
+	err := d.later.table.log.Walk(ctx, state, d.later.Version, func(before, after *delta.State, dataChange bool) error {
+		if state = after; !dataChange {
+			if err := d.add(ctx, start, before); err != nil {
 				return err
 			}
-			start = next
+			start = after
 		}
-		altered := !slices.Equal(next.Metadata.Schema.Fields, state.Metadata.Schema.Fields)
+		altered := !slices.Equal(after.Metadata.Schema.Fields, before.Metadata.Schema.Fields)
 		if altered {
-			d.schemas = append(d.schemas, next.Metadata.Schema)
+			d.schemas = append(d.schemas, after.Metadata.Schema)
 		}
 		if (dataChange || altered) && d.First.IsZero() {
-			d.First = next.Time
+			d.First = after.Time
 		}
-		state = next
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	return d.add(ctx, start, state)
 }
@@ -127,6 +126,7 @@ func (d *Difference) Read(ctx context.Context, columns []int, visit func(chunk *
 	readers.SetLimit(runtime.GOMAXPROCS(0))
 	for _, file := range d.files {
 		readers.Go(func() error {
+			d.later.table.fetchColumns(ctx, file, schema, columns)
 			picker, err := d.later.table.pickRows(ctx, file, schema, columns)
 			if err != nil {
 				return err
