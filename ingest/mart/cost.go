@@ -2,6 +2,7 @@ package mart
 
 import (
 	"fmt"
+	"runtime"
 	"time"
 
 	"tarn/catalog/plan/refresh"
@@ -12,6 +13,10 @@ const (
 	costedRows = 100_000
 	// changeCost is about what it takes to read and weigh one changed row.
 	changeCost = 400 * time.Nanosecond
+	// A subquery's table is searched up to searches times: before, after, and for the outer rows that changed.
+	// searchCost is about what one core takes for each row that it has to read.
+	searches   = 3
+	searchCost = 40 * time.Nanosecond
 	// slowMargin keeps a moment's load on the machine from deciding against a mart that is quick either way.
 	slowMargin = 20 * time.Millisecond
 	// An incremental refresh that was slower than a rebuild is followed by firstRest rebuilds. Each further one
@@ -61,6 +66,16 @@ func (r *refresher) checkSize() error {
 	total := r.rowsIn(r.query.Scans)
 	if total >= costedRows && (r.changed > total/4 || r.changed > total/100 && time.Duration(r.changed)*changeCost > r.was.Rebuild/2) {
 		return refresh.Refusal(fmt.Sprintf("%d rows were added or removed, so a rebuild costs less", r.changed))
+	}
+	return nil
+}
+
+// checkSearch refuses to follow subqueries whose keys lie all over their tables, where reading is most of a rebuild.
+func (r *refresher) checkSearch(rows int64) error {
+	r.searched += searches * rows
+	took := time.Duration(r.searched) * searchCost / time.Duration(runtime.GOMAXPROCS(0))
+	if total := r.rowsIn(r.query.Scans); total >= costedRows && r.searched > total && took > r.was.Rebuild {
+		return refresh.Refusal("the changes lie all over the table of a subquery, so a rebuild costs less")
 	}
 	return nil
 }

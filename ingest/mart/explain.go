@@ -34,6 +34,8 @@ func (d rehearsal) Changes(scan *tree.Scan) (*batch.Batch, error) {
 
 func (rehearsal) Before(scan *tree.Scan) (*tree.Scan, error) { return scan, nil }
 
+func (rehearsal) Search(*tree.Scan, map[string]*batch.Column) error { return nil }
+
 func (rehearsal) Collect(node tree.Node) (*batch.Batch, error) {
 	rows := &batch.Batch{Columns: make([]batch.Column, len(node.Columns()))}
 	for i := range rows.Columns {

@@ -173,6 +173,19 @@ func (d *reader) Rows(rows *batch.Batch, outputs []*tree.Column) *tree.Scan {
 	return d.r.query.ScanRows(rows, outputs)
 }
 
+func (d *reader) Search(scan *tree.Scan, keys map[string]*batch.Column) error {
+	input, ok := d.r.query.Input(scan)
+	if !ok || len(keys) == 0 {
+		return nil
+	}
+	snapshot := d.r.snapshots[input.ID]
+	rows := snapshot.Rows()
+	for name, column := range keys {
+		rows = min(rows, rowsNear(snapshot, snapshot.Schema.Fields[snapshot.Schema.Index(name)], column))
+	}
+	return d.r.checkSearch(rows)
+}
+
 func (d *reader) Collect(node tree.Node) (*batch.Batch, error) {
 	return d.collect(node, table.MaxChangeRows)
 }

@@ -40,6 +40,8 @@ type refresher struct {
 	reader *reader
 	// changed counts the rows that its inputs gained and lost, once for each scan.
 	changed int64
+	// searched estimates the rows that following its subqueries reads.
+	searched int64
 }
 
 // begin reads a mart's record. A mart that is being created has no table yet.

@@ -217,6 +217,21 @@ func TestUpstreamDefinitions(t *testing.T) {
 	l.run("DROP DATABASE d")
 }
 
+func TestASubqueryIsFollowedOnlyWhereItsChangesLieTogether(t *testing.T) {
+	l := newLake(t)
+	l.stopped.Store(new(time.Now())) // so that no refresh seems slow
+	l.run("CREATE TABLE n AS WITH RECURSIVE n AS (SELECT 0 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 999) SELECT i FROM n",
+		"CREATE TABLE bets (id INT PRIMARY KEY, market INT, customer INT)",
+		"INSERT INTO bets SELECT id, id DIV 1000, CRC32(id) % 1000 FROM (SELECT 1000 * a.i + b.i AS id FROM n a, n b) t ORDER BY id")
+	for _, column := range []string{"market", "customer"} {
+		l.run(fmt.Sprintf("CREATE MART by_%s REFRESH MANUAL AS SELECT i FROM n WHERE EXISTS (SELECT 1 FROM bets WHERE %[1]s = i)", column))
+	}
+	l.run("DELETE FROM bets WHERE market IN (0, 999)")
+	require.Equal(t, "incremental", l.refresh("by_market").method)
+	require.Equal(t, []string{"998"}, l.run("SELECT COUNT(*) FROM by_market"))
+	require.Contains(t, l.refresh("by_customer").reason, "all over the table of a subquery")
+}
+
 func TestAMartHasItsOwnersRights(t *testing.T) {
 	l := withBets(t)
 	l.run("CREATE DATABASE own", "CREATE TABLE secrets (x INT)", "CREATE VIEW golf AS SELECT stake FROM bets WHERE sport = 'golf'",

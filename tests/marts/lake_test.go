@@ -34,6 +34,8 @@ type lake struct {
 	store blob.Store
 	state string
 	held  int64
+	// stopped, if set, is all that the marts' clock shows.
+	stopped atomic.Pointer[time.Time]
 	// ahead moves the marts' clock.
 	ahead atomic.Int64
 	// writesLeft, while it counts down, has the process die at a write. lands says that this write still arrives.
@@ -56,7 +58,12 @@ func newLake(t *testing.T) *lake {
 	return l
 }
 
-func (l *lake) now() time.Time { return time.Now().Add(time.Duration(l.ahead.Load())) }
+func (l *lake) now() time.Time {
+	if stopped := l.stopped.Load(); stopped != nil {
+		return *stopped
+	}
+	return time.Now().Add(time.Duration(l.ahead.Load()))
+}
 
 func (l *lake) fault(op, _ string) blobtest.Fault {
 	switch {

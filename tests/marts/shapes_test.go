@@ -94,6 +94,9 @@ var shapes = []struct{ name, method, query string }{
 	{"semi_join", rowByRow, "SELECT id, g FROM a WHERE EXISTS (SELECT 1 FROM c WHERE c.k = a.k AND c.v > 1)"},
 	{"anti_join", rowByRow, "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE b.k = a.id) AND EXISTS (SELECT 1 FROM c WHERE c.g = a.g AND c.id <> a.id)"},
 	{"in_list", rowByRow, "SELECT id FROM a WHERE k IN (SELECT k FROM c WHERE v > 2)"},
+	{"in_groups", rowByRow, "SELECT a.id, b.v FROM c, b, a WHERE c.id = b.id AND b.k = a.k AND a.k IN (SELECT k FROM c GROUP BY k HAVING SUM(v) > 2)"},
+	{"tied_alike", rowByRow, "SELECT id, k IN (SELECT id FROM c) AS listed FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.k <=> a.k) AND v < (SELECT AVG(v) FROM c WHERE c.k = a.k)"},
+	{"grouped_comma_join", recomputed, "SELECT b.k, MAX(a.v) AS high FROM c, b, a WHERE c.id = b.id AND b.k = a.k GROUP BY b.k"},
 	{"not_in", rowByRow, "SELECT id, k FROM a WHERE k NOT IN (SELECT id FROM b)"},
 	{"scalar", rowByRow, "SELECT id, (SELECT MAX(c.v) FROM c WHERE c.k = a.k) AS top FROM a"},
 	{"sums", merged, "SELECT day, g, SUM(v) AS total, COUNT(*) AS n, COUNT(k) AS ks, AVG(v) AS mean FROM a GROUP BY 1, 2"},
@@ -162,6 +165,8 @@ func (w *world) relation(depth int, marts []string) string {
 		"SELECT COALESCE(x.k, y.k) AS k, x.g, y.v FROM "+x+" FULL OUTER JOIN "+y+" ON x.k = y.k",
 		"SELECT k, g, v FROM "+x+" WHERE "+pick(w, "", "NOT ")+"EXISTS (SELECT 1 FROM "+y+" WHERE "+on+")",
 		"SELECT k, g, v FROM "+x+" WHERE k "+pick(w, "", "NOT ")+"IN (SELECT k FROM "+y+" WHERE v > 1)",
+		"SELECT x.k, y.g, x.v FROM "+x+", "+y+", c z WHERE z.k = y.k AND "+on+" AND x.k IN (SELECT k FROM b GROUP BY k HAVING SUM(v) > 0) AND "+
+			pick(w, "", "NOT ")+"EXISTS (SELECT 1 FROM a WHERE a.id = "+pick(w, "x.k", "y.k")+" AND a.v > z.v)",
 		"SELECT k, g, (SELECT MIN(y.v) FROM "+y+" WHERE x.k = y.k) AS v FROM "+x,
 		"SELECT k, g, "+reduced+" AS v FROM "+x+" GROUP BY k, g"+pick(w, "", " HAVING COUNT(*) > 1"),
 		"SELECT k, MAX(g) AS g, "+reduced+" AS v FROM "+x+" GROUP BY k",

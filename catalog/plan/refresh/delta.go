@@ -120,82 +120,6 @@ func (d *derivation) over(node, term tree.Node) tree.Node {
 	return node
 }
 
-// rowByRow is the rule of filters and projections. The input's change passes through the old subqueries.
-// Then one subquery at a time becomes new, for the rows that its change can reach.
-func (d *derivation) rowByRow(node, input tree.Node, known []tree.Expr) []tree.Node {
-	subqueries := d.changedSubqueries(expressionsOf(node)...)
-	withNew := func(count int) tree.Node {
-		return rebuilt(node, same, func(e tree.Expr) tree.Expr {
-			return withSubqueries(e, func(q *tree.Subquery) tree.Node {
-				if slices.Contains(subqueries[:count], q) {
-					return q.Input
-				}
-				return d.old(q.Input)
-			})
-		})
-	}
-	terms := mapped(d.delta(input, known), func(term tree.Node) tree.Node { return d.over(withNew(0), term) })
-	for i, q := range subqueries {
-		if r := d.reachedBy(q, node); r.keys != nil {
-			r.known = known
-			rows := d.restrict(input, r)
-			terms = append(terms, d.replaced(withInput(withNew(i), rows), withInput(withNew(i+1), rows))...)
-		}
-	}
-	return terms
-}
-
-// reachedBy returns the rows of a node's input for which a subquery's value may have changed. There are none if it has no keys.
-func (d *derivation) reachedBy(q *tree.Subquery, in tree.Node) restriction {
-	if len(q.Outer) > 0 {
-		source, inner, outer := d.correlation(q)
-		return restriction{keys: d.keys(d.touched(source, inner)), values: outer}
-	}
-	if q.Kind != tree.Any || q.Compare != "=" || len(subqueriesOf(q.Left)) > 0 {
-		refuse("the table of a subquery that every row depends on changed")
-	}
-	r := restriction{keys: d.keys(d.touched(q.Input, valuesOf(q.Input.Columns()))), values: []tree.Expr{q.Left}}
-	if filter, ok := in.(*tree.Filter); r.keys == nil || ok && slices.Contains(tree.Conjuncts(filter.Condition), tree.Expr(q)) {
-		return r
-	}
-	// Here NULL differs from false. A NULL in the list decides between them for every row, and an empty list for a NULL.
-	if slices.Contains(r.keys.Columns[0].States, batch.Null) {
-		refuse("a NULL entered or left the list of an IN")
-	}
-	r.keys.Columns[0].AppendNull()
-	return r
-}
-
-// correlation returns the relation that a correlated subquery filters, and the pairs of values that its filter equates.
-func (d *derivation) correlation(q *tree.Subquery) (source tree.Node, inner, outer []tree.Expr) {
-	isCorrelated := func(e tree.Expr) bool {
-		return slices.ContainsFunc(tree.Reads(e), func(column *tree.Column) bool { return slices.Contains(q.Outer, column) })
-	}
-	for node := q.Input; ; node = inputsOf(node)[0] {
-		if _, recurs := node.(*tree.Recursive); recurs || len(inputsOf(node)) != 1 {
-			break
-		}
-		filter, isFilter := node.(*tree.Filter)
-		if isFilter && !holds(filter.Input, func(n tree.Node) bool { return slices.ContainsFunc(expressionsOf(n), isCorrelated) }) {
-			conditions := tree.Conjuncts(filter.Condition)
-			own := slices.DeleteFunc(slices.Clone(conditions), isCorrelated)
-			inner, outer = equalities(conditions, filter.Columns(), q.Outer)
-			if len(inner) == 0 || slices.ContainsFunc(conditions, func(e tree.Expr) bool { return isCorrelated(e) && len(d.changedSubqueries(e)) > 0 }) {
-				break
-			}
-			if source = filter.Input; len(own) > 0 {
-				source = &tree.Filter{Input: source, Condition: allOf(own)}
-			}
-			return source, inner, outer
-		}
-		if len(d.changedSubqueries(expressionsOf(node)...)) > 0 {
-			break
-		}
-	}
-	refuse("the table of a subquery changed, and no equality ties that subquery to the outer rows")
-	return nil, nil, nil
-}
-
 func (d *derivation) join(n *tree.Join, known []tree.Expr) (terms []tree.Node) {
 	joined := func(left, right tree.Node) tree.Node {
 		return &tree.Join{Kind: n.Kind, Lateral: n.Lateral, Left: left, Right: right, On: n.On}
@@ -214,7 +138,7 @@ func (d *derivation) join(n *tree.Join, known []tree.Expr) (terms []tree.Node) {
 	case len(lefts) == 0 && (n.Kind == tree.Full || n.Kind == tree.Left && d.changes(n.Right)):
 		refuse("an outer join has no equality between its sides")
 	case n.Kind == tree.Full:
-		keys := d.keys(slices.Concat(d.touched(n.Left, lefts), d.touched(n.Right, rights)))
+		keys := d.keys(slices.Concat(d.touched(n.Left, lefts, nil), d.touched(n.Right, rights, nil)))
 		if keys == nil {
 			return nil
 		}
@@ -230,7 +154,7 @@ func (d *derivation) join(n *tree.Join, known []tree.Expr) (terms []tree.Node) {
 		for _, term := range d.delta(n.Right, known) {
 			terms = append(terms, joined(d.matching(n.Left, lefts, term, rights), term))
 		}
-	} else if keys := d.keys(d.touched(n.Right, rights)); keys != nil {
+	} else if keys := d.keys(d.touched(n.Right, rights, nil)); keys != nil {
 		left, right := d.restrict(n.Left, restriction{keys: keys, values: lefts}), restriction{keys: keys, values: rights}
 		terms = append(terms, d.replaced(joined(left, d.restrict(d.old(n.Right), right)), joined(left, d.restrict(n.Right, right)))...)
 	}
@@ -290,7 +214,7 @@ func (d *derivation) window(n *tree.Window) []tree.Node {
 // recomputed is the rule of a node that treats apart the rows of its input that differ in some values.
 func (d *derivation) recomputed(node tree.Node, values []tree.Expr) []tree.Node {
 	input := inputsOf(node)[0]
-	r := restriction{keys: d.keys(d.touched(input, values)), values: values}
+	r := restriction{keys: d.keys(d.touched(input, values, nil)), values: values}
 	if r.keys == nil {
 		return nil
 	}
@@ -300,7 +224,7 @@ func (d *derivation) recomputed(node tree.Node, values []tree.Expr) []tree.Node 
 func (d *derivation) setOp(n *tree.SetOp) (terms []tree.Node) {
 	for _, input := range n.Inputs {
 		if !isConcatenation(n) {
-			terms = append(terms, d.touched(input, valuesOf(input.Columns()))...)
+			terms = append(terms, d.touched(input, valuesOf(input.Columns()), nil)...)
 			continue
 		}
 		for _, term := range d.delta(input, nil) {
@@ -318,20 +242,31 @@ func (d *derivation) setOp(n *tree.SetOp) (terms []tree.Node) {
 }
 
 // touched returns relations that hold the values of every row that a node gained or lost, and perhaps others.
-func (d *derivation) touched(node tree.Node, values []tree.Expr) []tree.Node {
+// It may leave out the rows that fail the known conditions.
+func (d *derivation) touched(node tree.Node, values, known []tree.Expr) []tree.Node {
 	if !d.changes(node) {
 		return nil
 	}
 	if input, inner := d.grouped(node, values); input != nil {
-		return d.touched(input, inner)
+		return d.touched(input, inner, nil)
 	}
 	if why := d.variance.ofValues(values...); why != "" {
 		refuse("which groups there are depends on %s", why)
 	}
-	if relations, ok := d.touchedAtSides(node, values, nil); ok {
+	if relations, ok := d.touchedAtSides(node, values, known); ok {
 		return relations
 	}
-	return mapped(d.delta(node, nil), func(term tree.Node) tree.Node { return d.compute(term, values...) })
+	// Without the equalities from further up, part of a comma join would be a cross product.
+	joining := slices.DeleteFunc(slices.Clone(known), func(condition tree.Expr) bool {
+		_, _, isEquality := equated(condition)
+		return !isEquality || !readsOnly(condition, node.Columns())
+	})
+	return mapped(d.delta(node, joining), func(term tree.Node) tree.Node {
+		if len(joining) > 0 {
+			term = &tree.Filter{Input: term, Condition: allOf(joining)}
+		}
+		return d.compute(term, values...)
+	})
 }
 
 // touchedAtSides finds the values without computing a join, if they are columns that each changed side has or equals.
@@ -349,8 +284,11 @@ func (d *derivation) touchedAtSides(node tree.Node, values, known []tree.Expr) (
 		return d.touchedAtSides(n.Input, values, slices.Concat(known, tree.Conjuncts(n.Condition)))
 	case *tree.Join:
 		lefts, rights := d.atSides(n, values, known)
+		if known = slices.Concat(known, tree.Conjuncts(n.On)); n.Kind != tree.Inner {
+			known = nil
+		}
 		if (lefts != nil || !d.changes(n.Left)) && (rights != nil || !d.changes(n.Right)) {
-			return slices.Concat(d.touched(n.Left, lefts), d.touched(n.Right, rights)), true
+			return slices.Concat(d.touched(n.Left, lefts, known), d.touched(n.Right, rights, known)), true
 		}
 	}
 	return nil, false

@@ -2,7 +2,7 @@
 //
 // There are three ways. Totals adds changes to kept sums and counts. An Edit replaces the groups
 // that changes touch, or adds and removes single rows. Failing both, Whole computes everything.
-// The rules, one for each operator, are in delta.go.
+// The rules, one for each operator, are in delta.go and subquery.go.
 package refresh
 
 import (
@@ -22,6 +22,8 @@ type Reader interface {
 	Before(scan *tree.Scan) (*tree.Scan, error)
 	// Rows returns a scan of rows in memory.
 	Rows(rows *batch.Batch, outputs []*tree.Column) *tree.Scan
+	// Search is told that a subquery's scan will be read for the rows that have some keys, given by field. It may refuse.
+	Search(scan *tree.Scan, keys map[string]*batch.Column) error
 	// Collect evaluates a relation.
 	Collect(node tree.Node) (*batch.Batch, error)
 }
@@ -117,7 +119,7 @@ func survivesStorage(t tree.Type) bool {
 func (d *derivation) replacement(columns []int) *Edit {
 	outputs := d.root.Columns()
 	values := mapped(columns, func(at int) tree.Expr { return outputs[at] })
-	keys := d.keys(d.touched(d.root, values))
+	keys := d.keys(d.touched(d.root, values, nil))
 	if keys == nil {
 		return nil
 	}
