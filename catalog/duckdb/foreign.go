@@ -11,11 +11,8 @@ import (
 	"tarn/storage/batch"
 )
 
-const (
-	// foreignMemoryBytes and foreignThreads bound the reading of one file, which holds a row group for each thread.
-	foreignMemoryBytes = 256 << 20
-	foreignThreads     = 2
-)
+// foreignMemoryBytes bounds the reading of one file, which holds a row group.
+const foreignMemoryBytes = 256 << 20
 
 // ReadForeignParquet passes the rows of anyone's Parquet file to take, in order, after a first batch with
 // no rows. take may exchange a batch's columns for others of their types. The file is read by an
@@ -63,7 +60,7 @@ func (db *DB) startFor(path string) (err error) {
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
 		"memory_limit":                 fmt.Sprintf("%dB", foreignMemoryBytes),
-		"threads":                      strconv.Itoa(foreignThreads),
+		"threads":                      "1", // more would copy every row to keep the order, and one outruns the table writer
 		"temp_directory":               "",
 	}); err != nil {
 		return err

@@ -1,10 +1,12 @@
 package batch
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/big"
 	"slices"
+	"unsafe"
 )
 
 // State says what a cell holds.
@@ -21,6 +23,11 @@ const (
 
 // Keeps reports whether the cell takes the stored row's value.
 func (s State) Keeps() bool { return s >= Unchanged }
+
+// CountPresent returns how many of the states are Present.
+func CountPresent(states []State) int {
+	return bytes.Count(unsafe.Slice((*byte)(unsafe.SliceData(states)), len(states)), []byte{byte(Present)})
+}
 
 // Column is an append-only vector of one type, held in Words or as bytes (see Type.InWords).
 // A cell that is not Present holds zero or no bytes. Appending never changes earlier

@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -38,18 +39,33 @@ func extremes(c *batch.Column) (lowest, highest int) {
 			comparable = func(row int) []byte { scratch = c.AppendKey(scratch[:0], row); return scratch }
 		}
 		low, high := slices.Clone(comparable(first)), slices.Clone(comparable(first))
+		lowStart, highStart := startOf(low), startOf(high)
 		for row, state := range c.States {
 			if state != batch.Present {
 				continue
 			}
-			if cell := comparable(row); bytes.Compare(cell, high) > 0 {
-				high, highest = append(high[:0], cell...), row
-			} else if bytes.Compare(cell, low) < 0 {
-				low, lowest = append(low[:0], cell...), row
+			cell := comparable(row)
+			switch start := startOf(cell); {
+			case start >= highStart && bytes.Compare(cell, high) > 0:
+				high, highStart, highest = append(high[:0], cell...), start, row
+			case start <= lowStart && bytes.Compare(cell, low) < 0:
+				low, lowStart, lowest = append(low[:0], cell...), start, row
 			}
 		}
 	}
 	return lowest, highest
+}
+
+// startOf returns a number that is lower only for a lower value, and so spares most comparisons.
+func startOf(value []byte) uint64 {
+	if len(value) >= 8 {
+		return binary.BigEndian.Uint64(value)
+	}
+	var start uint64
+	for i, b := range value {
+		start |= uint64(b) << (56 - 8*i)
+	}
+	return start
 }
 
 // boundsOf returns a column's two bounds as batch.ColumnStats holds them.

@@ -19,9 +19,7 @@ func appendHybrid(dst []byte, values []int32, width int) []byte {
 			same++
 		}
 		if same >= min(runValues, len(values)) {
-			dst = binary.AppendUvarint(dst, uint64(same)<<1)
-			dst = binary.LittleEndian.AppendUint32(dst, uint32(values[0]))
-			dst, values = dst[:len(dst)-4+(width+7)/8], values[same:]
+			dst, values = appendRepeated(dst, values[0], same, width), values[same:]
 			continue
 		}
 		run := values[:min(runValues, len(values))]
@@ -35,4 +33,10 @@ func appendHybrid(dst []byte, values []int32, width int) []byte {
 		dst, values = dst[:start+size], values[len(run):]
 	}
 	return dst
+}
+
+func appendRepeated(dst []byte, value int32, count, width int) []byte {
+	dst = binary.AppendUvarint(dst, uint64(count)<<1)
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(value))
+	return dst[:len(dst)-4+(width+7)/8]
 }

@@ -180,19 +180,22 @@ func plainPageEnd(cells *batch.Column, start, limit int) int {
 
 // startPage begins a data page with its definition levels, and returns how many cells are not NULL.
 func (w *Writer) startPage(column *fileColumn, states []batch.State) (present int) {
-	w.levels = slices.Grow(w.levels[:0], len(states))[:len(states)]
-	for i, state := range states {
-		w.levels[i] = int32(presence(state))
-		present += int(presence(state))
-	}
-	w.page = w.page[:0]
+	present, w.page = batch.CountPresent(states), w.page[:0]
 	if column.field.NotNull {
 		if present != len(states) {
 			w.fail(fmt.Errorf("column %q cannot be NULL", column.field.Name))
 		}
 		return present
 	}
-	w.packed = appendHybrid(w.packed[:0], w.levels, 1)
+	if present == len(states) {
+		w.packed = appendRepeated(w.packed[:0], 1, present, 1)
+	} else {
+		w.levels = slices.Grow(w.levels[:0], len(states))[:len(states)]
+		for i, state := range states {
+			w.levels[i] = int32(presence(state))
+		}
+		w.packed = appendHybrid(w.packed[:0], w.levels, 1)
+	}
 	w.page = append(binary.LittleEndian.AppendUint32(w.page, uint32(len(w.packed))), w.packed...)
 	return present
 }
