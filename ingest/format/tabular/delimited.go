@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/csv"
 	"errors"
 	"io"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 
@@ -142,12 +144,7 @@ func (r *lineReader) takeUnquoted(take func(*gridRow) error) error {
 	r.row = gridRow{line: r.passed, counted: true}
 	for rest, all, delimiter := string(text), text, byte(r.delimiter); rest != ""; {
 		end := strings.IndexByte(rest, '\n')
-		line := strings.TrimSuffix(rest[:end], "\r")
-		r.cells = r.cells[:0]
-		for at := strings.IndexByte(line, delimiter); at >= 0; at = strings.IndexByte(line, delimiter) {
-			r.cells, line = append(r.cells, r.trimmed(line[:at])), line[at+1:]
-		}
-		r.cells = append(r.cells, r.trimmed(line))
+		r.split(strings.TrimSuffix(rest[:end], "\r"), all, delimiter)
 		r.row.line, r.row.cells, r.row.text, r.row.flaw = r.row.line+1, r.cells, all[:end], ""
 		if err := take(&r.row); err != nil {
 			return err
@@ -157,6 +154,25 @@ func (r *lineReader) takeUnquoted(take func(*gridRow) error) error {
 	r.pass(text)
 	_, err := r.buffered.Discard(len(text))
 	return err
+}
+
+// split makes a line the cells. text starts with the same bytes. Fields are short, so it looks at eight bytes at a time with no call.
+func (r *lineReader) split(line string, text []byte, delimiter byte) {
+	const ones, lows = 0x0101010101010101, 0x7F7F7F7F7F7F7F7F
+	cells, start, at := r.cells[:0], 0, 0
+	for ; at+8 <= len(line); at += 8 {
+		word := binary.LittleEndian.Uint64(text[at:]) ^ ones*uint64(delimiter)
+		for found := ^(word&lows + lows | word | lows); found != 0; found &= found - 1 {
+			end := at + bits.TrailingZeros64(found)/8
+			cells, start = append(cells, r.trimmed(line[start:end])), end+1
+		}
+	}
+	for ; at < len(line); at++ {
+		if line[at] == delimiter {
+			cells, start = append(cells, r.trimmed(line[start:at])), at+1
+		}
+	}
+	r.cells = append(cells, r.trimmed(line[start:]))
 }
 
 // takeRecord takes the next row, whatever it holds.
