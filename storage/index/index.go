@@ -83,6 +83,19 @@ func (x *Index) prepare(key []byte, p *probe) *shard {
 	return &x.classes[class][hash%shardsPerClass]
 }
 
+// Reserve makes room for so many keys in all, each as long as a sample, so that adding them moves none.
+func (x *Index) Reserve(sample []byte, count int) error {
+	class, capacity := x.prepare(sample, &probe{}).class, count/shardsPerClass*100/reservedLoadPercent
+	for i := range x.classes[class] {
+		if s := &x.classes[class][i]; s.capacity < capacity {
+			if err := s.resize(&x.space, capacity); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // Len returns the number of keys.
 func (x *Index) Len() int { return x.count }
 

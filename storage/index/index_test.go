@@ -75,6 +75,28 @@ func TestBytesPerKeyStayWithinTheTargetAtEverySize(t *testing.T) {
 	}
 }
 
+func TestAReservedIndexKeepsItsKeysAndDoesNotGrow(t *testing.T) {
+	const count, early = 500_000, 1000
+	x, keyOf := New(memory.NewBudget(1<<30), t.TempDir()), keyShapes["integer"]
+	defer x.Close()
+	var reserved int64
+	for n := range uint64(count) {
+		if n == early {
+			require.NoError(t, x.Reserve(keyOf(0), count))
+			reserved = x.Bytes()
+		}
+		if _, _, err := x.Put(keyOf(n), n); err != nil {
+			t.Fatal(err)
+		}
+	}
+	require.Equal(t, reserved, x.Bytes())
+	require.LessOrEqual(t, reserved, int64(24*count))
+	for n := range uint64(early) {
+		value, _ := x.Get(keyOf(n))
+		require.Equal(t, n, value)
+	}
+}
+
 func TestRewriteVisitsEveryValueOnce(t *testing.T) {
 	x := New(memory.NewBudget(1<<30), t.TempDir())
 	defer x.Close()

@@ -12,7 +12,9 @@ const (
 	// A large shard grows by a fifth when 85% full, so it is never under 70% full:
 	// at most 20 bytes a key for 14-byte slots, and 31.1 for 22-byte ones.
 	maxLoadPercent = 85
-	doubleBelow    = 1 << 14
+	// reservedLoadPercent leaves room for the keys that fall unevenly among the shards.
+	reservedLoadPercent = 78
+	doubleBelow         = 1 << 14
 )
 
 // shard is an open-addressing table with linear probing. A slot is the key and then the
@@ -137,6 +139,10 @@ func (s *shard) grow(space *space) error {
 	if s.capacity >= doubleBelow {
 		capacity = s.capacity + s.capacity/5
 	}
+	return s.resize(space, capacity)
+}
+
+func (s *shard) resize(space *space, capacity int) error {
 	grown, err := space.allocate(capacity*s.width, false)
 	if err != nil {
 		return err

@@ -118,7 +118,30 @@ func (w *Writer) completeKeys(ctx context.Context) error {
 		return nil
 	}
 	w.keys.complete = true
+	if err := w.reserveKeys(); err != nil {
+		return err
+	}
 	return w.indexAll(ctx, true)
+}
+
+// reserveKeys sizes the index for every live row, if all keys have one length.
+func (w *Writer) reserveKeys() error {
+	const wordBytes, uuidBytes = 8, 16
+	length, rows := 0, 0
+	for _, at := range w.schema.Key {
+		switch of := w.schema.Fields[at].Type; {
+		case of.InWords():
+			length += wordBytes
+		case of.Kind == batch.UUID:
+			length += uuidBytes
+		default:
+			return nil
+		}
+	}
+	for _, s := range w.segments {
+		rows += s.liveRows()
+	}
+	return w.keys.Reserve(make([]byte, length), rows)
 }
 
 // indexAll adds every live row of the files, or of the buffers.

@@ -112,6 +112,11 @@ func (d *Diff) account(rows int) {
 }
 
 func (d *Diff) hash(keys *batch.Column, digests []uint64) error {
+	if d.keyless() && d.hashed.Len() == 0 && keys.Len() > 0 {
+		if err := d.hashed.Reserve(keys.Bytes(0), d.loaded.Len()); err != nil {
+			return err
+		}
+	}
 	for i, value := range digests {
 		if d.warm(keys, i); d.keyless() {
 			value = d.count(keys.Bytes(i)) + 1
