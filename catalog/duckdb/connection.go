@@ -20,8 +20,8 @@ const (
 type connection struct {
 	mapping.Connection
 	parsed *simplelru.LRU[string, mapping.PreparedStatement]
-	// room is how much more text it may keep.
-	room int
+	// held is the length of their text, and limit the most that it keeps.
+	held, limit int
 }
 
 // prepare returns a statement that is valid until the next call. DuckDB plans it afresh for each run.
@@ -35,16 +35,16 @@ func (c *connection) prepare(text string) (mapping.PreparedStatement, error) {
 		return prepared, newError(mapping.PrepareError(prepared))
 	}
 	c.parsed.Add(text, prepared)
-	c.room -= len(text)
+	c.held += len(text)
 	return prepared, nil
 }
 
 // done is called when a statement's result is closed. One with no parameter has been planned, perhaps with the time of day in it.
 func (c *connection) done(text string, prepared mapping.PreparedStatement) {
-	if mapping.NParams(prepared) == 0 {
+	if mapping.NParams(prepared) == 0 || len(text) > c.limit {
 		c.parsed.Remove(text)
 	}
-	for c.room < 0 {
+	for c.held > c.limit {
 		c.parsed.RemoveOldest()
 	}
 }
@@ -81,13 +81,13 @@ func (db *DB) acquire() (c *connection, err error) {
 }
 
 func (db *DB) newConnection() (c *connection, err error) {
-	c = &connection{room: int(db.memoryBytes / parsedShare / idleConnectionsMax)}
+	c = &connection{limit: int(db.memoryBytes / parsedShare / idleConnectionsMax)}
 	if mapping.Connect(db.database, &c.Connection) == mapping.StateError {
 		return nil, errors.New("cannot connect to DuckDB")
 	}
 	c.parsed, err = simplelru.NewLRU(math.MaxInt, func(text string, gone mapping.PreparedStatement) {
 		mapping.DestroyPrepare(&gone)
-		c.room += len(text)
+		c.held -= len(text)
 	})
 	return c, err
 }

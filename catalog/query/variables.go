@@ -21,6 +21,7 @@ import (
 func init() {
 	logrus.SetOutput(io.Discard)
 	variables.InitStatusVariables()
+	sql.StatusVariables = uncountedStatus{sql.StatusVariables}
 	sql.SystemVariables.AddSystemVariables([]sql.SystemVariable{
 		&sql.MysqlSystemVariable{ // mysqldump sets it, for replication statements that tarn does not have
 			Name: "terminology_use_previous", Scope: sql.GetMysqlScope(sql.SystemVariableScope_Both), Dynamic: true,
@@ -51,6 +52,11 @@ func init() {
 		panic(err)
 	}
 }
+
+// uncountedStatus spares each session hundreds of counters that tarn does not keep.
+type uncountedStatus struct{ sql.StatusVariableRegistry }
+
+func (uncountedStatus) NewSessionMap() map[string]sql.StatusVarValue { return nil }
 
 // sessionState refuses the settings that clients rely on and that would otherwise be stored and ignored.
 type sessionState struct {
