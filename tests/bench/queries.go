@@ -27,15 +27,19 @@ func (m *mirror) measureQueries(t harness.T, r *report.Report) {
 		for _, p := range panels {
 			m.showChecked(t, p)
 		}
-		for range warmUpRounds {
+		for deadline, warm := time.Now().Add(3*m.steadyFor), false; !warm && time.Now().Before(deadline); {
+			for range warmUpRounds {
+				round(make([]report.Timings, len(panels)))
+			}
+			time.Sleep(lull)
+			m.tarn.Settle(t)
 			round(make([]report.Timings, len(panels)))
+			warm = m.shareInCopy(t, 1) == 1
 		}
-		time.Sleep(lull)
-		m.tarn.Settle(t)
 		for range idleRounds {
 			round(idle)
 		}
-		m.noteCopies(t, r, "Idle", idleRounds)
+		r.Note("Idle, a copy served %.0f%% of the files.", 100*m.shareInCopy(t, idleRounds))
 	}
 
 	atRest()
@@ -53,7 +57,7 @@ func (m *mirror) measureQueries(t harness.T, r *report.Report) {
 		}
 		time.Sleep(roundPause)
 	}
-	m.noteCopies(t, r, "During ingest", len(busy[0]))
+	r.Note("During ingest, a copy served %.0f%% of the files.", 100*m.shareInCopy(t, len(busy[0])))
 	p.wait(t)
 	m.sync(t)
 	atRest()
@@ -70,11 +74,9 @@ func (m *mirror) measureQueries(t harness.T, r *report.Report) {
 	}
 }
 
-// noteCopies says which form of the table the last rounds timed.
-func (m *mirror) noteCopies(t harness.T, r *report.Report, phase string, rounds int) {
-	const query = `SELECT ROUND(100 * SUM(files_in_copy) / SUM(files_read))
-		FROM (SELECT * FROM tarn.queries WHERE statement LIKE '%%SUM(stake)%%' ORDER BY id DESC LIMIT %d) AS latest WHERE files_read > 0`
-	r.Note("%s, a copy served %s%% of the files.", phase, m.tarn.Query(t, fmt.Sprintf(query, rounds*len(panels))).Strings()[0][0])
+// shareInCopy says which form of the table the last rounds read.
+func (m *mirror) shareInCopy(t harness.T, rounds int) float64 {
+	return m.tarn.ShareInCopies(t, "%SUM(stake)%", rounds*len(panels))
 }
 
 const (

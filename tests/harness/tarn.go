@@ -131,6 +131,15 @@ func (s *Tarn) Try(statement string) (Table, error) {
 	return table, rows.Err()
 }
 
+// ShareInCopies returns the share of files that copies served, in the last so many statements that are LIKE a pattern.
+func (s *Tarn) ShareInCopies(t T, pattern string, statements int) float64 {
+	const query = `SELECT COALESCE(1e0 * SUM(files_in_copy) / SUM(files_read), 0)
+		FROM (SELECT * FROM tarn.queries WHERE statement LIKE '%s' AND statement NOT LIKE '%%tarn.queries%%' ORDER BY id DESC LIMIT %d) AS latest`
+	share, err := strconv.ParseFloat(s.Query(t, fmt.Sprintf(query, pattern, statements)).Strings()[0][0], 64)
+	require.NoError(t, err)
+	return share
+}
+
 // CPU returns the processor time that the server has used.
 func (s *Tarn) CPU(t T) time.Duration {
 	const schedulerClock = 2 // with the process's id, this is what clock_getcpuclockid gives

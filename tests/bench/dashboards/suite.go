@@ -106,17 +106,13 @@ func (r *race) round(t harness.T, tarn *sql.DB, into column) {
 	}
 }
 
-// latest is the last so many rows of tarn.queries.
-const latest = "(SELECT * FROM tarn.queries ORDER BY id DESC LIMIT %d) AS latest"
-
 // awaitCopies runs rounds, each after a lull, until copies serve all files or patience ends. It returns the share that they serve.
 func (r *race) awaitCopies(t harness.T, server *harness.Tarn, tarn *sql.DB) (share float64) {
 	const lull = 2 * time.Second
 	for deadline := time.Now().Add(r.patience); ; time.Sleep(lull) {
 		server.Settle(t)
 		r.round(t, tarn, r.newColumn(""))
-		require.NoError(t, tarn.QueryRow(fmt.Sprintf("SELECT 1e0 * SUM(files_in_copy) / SUM(files_read) FROM "+latest, len(r.queries))).Scan(&share))
-		if share == 1 || time.Now().After(deadline) {
+		if share = server.ShareInCopies(t, "%", len(r.queries)); share == 1 || time.Now().After(deadline) {
 			server.Settle(t)
 			return share
 		}
@@ -131,7 +127,7 @@ func (r *race) measureRepeats(t harness.T, tarn *sql.DB, out *report.Report) col
 		for range 1 + r.rounds {
 			r.askTarn(t, tarn, i, r.newColumn(""))
 		}
-		for _, row := range tpc.Rows(t, tarn, fmt.Sprintf("SELECT elapsed_ms, CAST(result_cached AS SIGNED) FROM "+latest, r.rounds)) {
+		for _, row := range tpc.Rows(t, tarn, fmt.Sprintf("SELECT elapsed_ms, CAST(result_cached AS SIGNED) FROM tarn.queries ORDER BY id DESC LIMIT %d", r.rounds)) {
 			repeated.times[i] = append(repeated.times[i], time.Duration(row[0].(float64)*float64(time.Millisecond)))
 			cached += int(row[1].(int64))
 		}
