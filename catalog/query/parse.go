@@ -52,6 +52,7 @@ type parsed struct {
 }
 
 func (r *statement) parse(text string) error {
+	defer func() { r.shown = withoutLogins(r.shown) }()
 	if len(text) > StatementBytesMax {
 		return TooLarge()
 	}

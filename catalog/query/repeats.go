@@ -26,10 +26,9 @@ type binding struct {
 
 // parseOrRecall is parse, unless the session has a binding for the text.
 func (r *statement) parseOrRecall(text string, args []any) error {
-	if r.bindingKey = ""; len(args) == 0 && len(text) <= bindingTextMax && r.keepsResults() {
-		if r.session.settingsID == 0 {
-			r.session.settingsID = r.engine.lastSettingsID.Add(1)
-		}
+	if r.bindingKey = ""; r.session.settingsID == 0 { // it keeps nothing yet, as many clients run something else after every SELECT
+		r.session.settingsID = r.engine.lastSettingsID.Add(1)
+	} else if len(args) == 0 && len(text) <= bindingTextMax && r.keepsResults() {
 		r.bindingKey = fmt.Sprintf("%d %d %s", r.catalogVersion, r.session.settingsID, text)
 		if known := r.engine.results.binding(r.bindingKey); known != nil {
 			r.tree, r.shown = &ast.Select{}, known.binding.shown

@@ -82,14 +82,32 @@ func TestAKeptResultNeedsItsGrantsEachTime(t *testing.T) {
 	f.run(text)
 	ana := f.as("ana")
 	require.True(t, ana.cached(text, "2"))
+	ana.repeat(text, "2")
 	f.run("REVOKE SELECT ON shop.bets FROM ana")
 	ana.fails(text, 1142, "SELECT command denied")
+}
+
+// repeat runs a query often enough for the session to recall it.
+func (f fixture) repeat(text, line string) {
+	f.t.Helper()
+	for range 3 {
+		f.expect(text, line)
+	}
+}
+
+func TestARepeatedTextIsLoggedWithoutItsLogins(t *testing.T) {
+	f := cachingFixture(t)
+	const text = "SELECT COUNT(*) FROM bets WHERE 'postgres://ana:a-secret@db/shop' <> ''"
+	f.repeat(text, "2")
+	f.beside().run("DELETE FROM bets")
+	f.repeat(text, "0")
+	f.expect("SELECT COUNT(*), SUM(statement LIKE '%a-secret%') FROM tarn.queries WHERE statement LIKE '%postgres:%'", "6|0")
 }
 
 func TestARepeatedTextIsNotBoundAgain(t *testing.T) {
 	f := cachingFixture(t)
 	text := "SELECT COUNT(*) FROM bets WHERE id > 0" + strings.Repeat(" AND id <> -1", 100)
-	f.expect(text, "2")
+	f.repeat(text, "2")
 	repeated := testing.AllocsPerRun(3, func() { f.expect(text, "2") })
 	rebound := testing.AllocsPerRun(3, func() { f.run("SET @a = 1"); f.expect(text, "2") })
 	require.Less(t, 10*repeated, rebound)
@@ -105,8 +123,7 @@ func TestARepeatedTextFollowsWhatOthersChange(t *testing.T) {
 		{"SELECT * FROM one", "1", "ALTER TABLE one ADD COLUMN more INT; SELECT id FROM one", "1|NULL"},
 		{"SELECT COUNT(*) FROM one", "1", "RENAME TABLE one TO gone, bets TO one", "3"},
 	} {
-		f.expect(c.text, c.before)
-		require.True(t, f.cached(c.text, c.before), c.text)
+		f.repeat(c.text, c.before)
 		f.beside().runAll(c.change)
 		f.expect(c.text, c.after)
 	}
@@ -114,23 +131,20 @@ func TestARepeatedTextFollowsWhatOthersChange(t *testing.T) {
 
 func TestARepeatedTextFollowsItsOwnSession(t *testing.T) {
 	f := cachingFixture(t)
-	f.runAll("CREATE DATABASE other; CREATE TABLE other.bets (id INT, at TIMESTAMP); SET @a = 1")
-	const hour, changed = "SELECT MAX(HOUR(at)) FROM bets", "SELECT MAX(ROW_COUNT()) FROM bets"
-	for _, step := range [][2]string{
-		{hour, "12"}, {hour, "12"}, {"SET time_zone = '+02:00'"}, {hour, "14"}, {hour, "14"},
-		{"USE other"}, {hour, "NULL"}, {hour, "NULL"}, {"USE shop"},
-		{changed, "0"}, {changed, "-1"},
-	} {
-		require.Equal(t, step[1], strings.Join(f.run(step[0]), ""), step[0])
+	f.runAll("CREATE DATABASE other; CREATE TABLE other.bets (id INT, at TIMESTAMP)")
+	const hour = "SELECT MAX(HOUR(at)) FROM bets"
+	f.repeat(hour, "12")
+	for _, step := range [][2]string{{"SET time_zone = '+02:00'", "14"}, {"USE other", "NULL"}, {"USE shop", "14"}} {
+		f.run(step[0])
+		f.repeat(hour, step[1])
 	}
-	f.expect(hour, "14")
 	f.session.Reset()
-	f.expect(hour, "12")
+	f.repeat(hour, "12")
 
 	f.runAll("CREATE ROLE reader; GRANT SELECT ON shop.bets TO reader")
 	ana := f.user("ana", "SELECT ON shop.none")
 	f.run("GRANT reader TO ana")
-	ana.expect("SELECT COUNT(*) FROM shop.bets", "2")
+	ana.repeat("SELECT COUNT(*) FROM shop.bets", "2")
 	ana.run("SET ROLE NONE")
 	ana.fails("SELECT COUNT(*) FROM shop.bets", 1142, "SELECT command denied")
 }

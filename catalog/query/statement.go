@@ -58,7 +58,6 @@ func (r *statement) run(text string, args []any) (_ *Result, err error) {
 		}
 	}()
 	err = r.parseOrRecall(text, args)
-	r.shown = withoutLogins(r.shown)
 	if !r.showsWarnings() {
 		r.ctx.ClearWarnings()
 	}

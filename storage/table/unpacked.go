@@ -54,12 +54,11 @@ func (s *segment) dropUnpacked() {
 	s.unpacked, s.scatteredBytes = nil, 0
 }
 
-func (s *segment) isDueToUnpack(schema *batch.Schema, columns []int) bool {
-	return s.scatteredBytes >= unpackAfter*s.file.Size && !s.unpacked.holds(schema, columns)
-}
-
-// unpack adds columns to what is unpacked of a file. If that fails, the file is read as before.
-func (s *segment) unpack(ctx context.Context, schema *batch.Schema, columns []int) {
+// unpackIfDue adds columns to what is unpacked of a file. If that fails, the file is read as before.
+func (s *segment) unpackIfDue(ctx context.Context, schema *batch.Schema, columns []int) {
+	if s.scatteredBytes < unpackAfter*s.file.Size || s.unpacked.holds(schema, columns) {
+		return
+	}
 	if s.unpacked != nil && s.unpacked.schema == schema {
 		columns = slices.Concat(columns, s.unpacked.columns)
 	}
