@@ -97,6 +97,7 @@ var shapes = []struct{ name, method, query string }{
 	{"in_groups", rowByRow, "SELECT a.id, b.v FROM c, b, a WHERE c.id = b.id AND b.k = a.k AND a.k IN (SELECT k FROM c GROUP BY k HAVING SUM(v) > 2)"},
 	{"tied_alike", rowByRow, "SELECT id, k IN (SELECT id FROM c) AS listed FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.k <=> a.k) AND v < (SELECT AVG(v) FROM c WHERE c.k = a.k)"},
 	{"grouped_comma_join", recomputed, "SELECT b.k, MAX(a.v) AS high FROM c, b, a WHERE c.id = b.id AND b.k = a.k GROUP BY b.k"},
+	{"guarded_key", rowByRow, "SELECT id FROM a WHERE id < 40 AND id * 230000000000000000 IN (SELECT k FROM c)"},
 	{"not_in", rowByRow, "SELECT id, k FROM a WHERE k NOT IN (SELECT id FROM b)"},
 	{"scalar", rowByRow, "SELECT id, (SELECT MAX(c.v) FROM c WHERE c.k = a.k) AS top FROM a"},
 	{"sums", merged, "SELECT day, g, SUM(v) AS total, COUNT(*) AS n, COUNT(k) AS ks, AVG(v) AS mean FROM a GROUP BY 1, 2"},

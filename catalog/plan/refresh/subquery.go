@@ -41,7 +41,11 @@ func (d *derivation) rowByRow(node, input tree.Node, known []tree.Expr) (terms [
 // changedRows picks at least the rows that a relation gained or lost. It is empty unless that is cheap to find.
 func (d *derivation) changedRows(node tree.Node, values, known []tree.Expr) restriction {
 	costly := func(n tree.Node) bool { return regroups(n) || len(subqueriesOf(expressionsOf(n)...)) > 0 }
-	if len(values) == 0 || holds(node, costly) || d.variance.ofValues(values...) != "" {
+	mayFail := func(value tree.Expr) bool { // for a row that a condition would have dropped
+		_, plain := unwidened(value).(*tree.Column)
+		return !plain
+	}
+	if len(values) == 0 || slices.ContainsFunc(values, mayFail) || holds(node, costly) || d.variance.ofValues(values...) != "" {
 		return restriction{}
 	}
 	relations, ok := d.touchedAtSides(node, values, known)
