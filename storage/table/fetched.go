@@ -58,21 +58,16 @@ func (a *applier) fetchRows(wanted map[*segment][]uint32, columns []int, limit i
 	f := &fetch{ctx: a.ctx, schema: a.schema, columns: columns, withOrder: a.change.Rank != Arrival}
 	f.room.Store(limit)
 	a.stored = storedRows{}
-	var unpacking, reading []func() error
+	var reading []func() error
 	cores := runtime.GOMAXPROCS(0)
 	for s, rows := range wanted {
 		slices.Sort(rows)
 		rows = slices.Compact(rows)
-		if s.isDueToUnpack(a.schema, columns) {
-			unpacking = append(unpacking, func() error { s.unpack(a.ctx, a.schema, columns); return nil })
-		}
+		s.unpackIfDue(a.ctx, a.schema, columns) // in turn, since each takes a share of the space that is left
 		for some := range slices.Chunk(rows, max(pieceRowsMin, (len(rows)+cores-1)/cores)) {
 			p := &piece{rows: some, cells: batch.New(a.schema)}
 			a.stored[s], reading = append(a.stored[s], p), append(reading, func() error { return f.read(s, p) })
 		}
-	}
-	if err := onEveryCore(unpacking); err != nil {
-		return err
 	}
 	err := onEveryCore(reading)
 	for s, pieces := range a.stored {
