@@ -131,15 +131,18 @@ func (a *applier) fetchAll(own []location, moved map[int]location, columns []int
 	if len(own) == 1 {
 		limit = math.MaxInt64
 	}
-	if err := a.fetchRows(inFiles, columns, limit); err != nil {
-		return nil, err
+	a.stored = storedRows{rows: batch.New(a.schema), at: map[location]int{}}
+	for s, rows := range inFiles {
+		slices.Sort(rows)
+		if err := a.fetchRows(s, slices.Compact(rows), columns, limit); err != nil {
+			return nil, err
+		}
 	}
 	return func(at location) Cells {
 		if buffer := buffers[at.segment]; buffer != nil {
 			return Cells{buffer, int(at.row)}
 		}
-		stored := a.stored.at(at)
-		return Cells{stored.rows, stored.row}
+		return Cells{a.stored.rows, a.stored.at[at]}
 	}, nil
 }
 

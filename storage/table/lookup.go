@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"tarn/storage/batch"
 )
@@ -43,8 +44,12 @@ func (a *applier) lookUp(count int) (*batch.Batch, error) {
 	if count == 1 {
 		limit = math.MaxInt64
 	}
-	if err := a.fetchRows(inFiles, a.schema.AllColumns(), limit); err != nil {
-		return nil, err
+	a.stored = storedRows{rows: batch.New(a.schema), at: map[location]int{}}
+	for s, rows := range inFiles {
+		slices.Sort(rows)
+		if err := a.fetchRows(s, slices.Compact(rows), a.schema.AllColumns(), limit); err != nil {
+			return nil, err
+		}
 	}
 	found := batch.New(a.schema)
 	for _, at := range places {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -13,6 +14,13 @@ type storedRow struct {
 	row  int
 }
 
+// storedRows holds the rows of files that a change will look at. They are fetched ahead, in
+// file order. A key that the change itself writes is found in the buffer instead.
+type storedRows struct {
+	rows *batch.Batch
+	at   map[location]int
+}
+
 func (a *applier) storedRow(key []byte) storedRow {
 	at, found := a.keys.find(key)
 	if !found {
@@ -23,12 +31,18 @@ func (a *applier) storedRow(key []byte) storedRow {
 
 func (a *applier) rowAt(at location) storedRow {
 	if at.segment.file != nil {
-		return a.stored.at(at)
+		row, fetched := a.stored.at[at]
+		if !fetched {
+			return storedRow{}
+		}
+		return storedRow{a.stored.rows, row}
 	}
 	a.catchUp()
 	at.segment.rows = at.segment.rows.Conform(a.schema)
 	return storedRow{at.segment.rows, int(at.row)}
 }
+
+var errStoredTooLarge = errors.New("the stored rows are too large to hold at once")
 
 // fetchStored fetches what the change's rows from start up to end will look at.
 func (a *applier) fetchStored(start, end int) error {
@@ -57,11 +71,18 @@ func (a *applier) fetchStored(start, end int) error {
 	columns := slices.DeleteFunc(a.schema.AllColumns(), func(at int) bool {
 		return !wholeRows && !slices.Contains(a.rows.Columns[at].States[start:end], batch.Unchanged)
 	})
+	a.stored = storedRows{rows: batch.New(a.schema), at: map[location]int{}}
 	limit := a.bufferLimit()
 	if end-start == 1 {
 		limit = math.MaxInt64
 	}
-	return a.fetchRows(wanted, columns, limit)
+	for s, rows := range wanted {
+		slices.Sort(rows)
+		if err := a.fetchRows(s, slices.Compact(rows), columns, limit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *applier) wantedRows(start, end int, ranked bool) (map[*segment][]uint32, error) {
@@ -102,6 +123,55 @@ func (a *applier) wantedRows(start, end int, ranked bool) (map[*segment][]uint32
 		}
 	}
 	return wanted, nil
+}
+
+// fetchRows adds some rows of a file, in rising order, to the stored ones.
+func (a *applier) fetchRows(s *segment, rows []uint32, columns []int, limit int64) error {
+	withOrder := a.change.Rank != Arrival
+	if s.unpackIfDue(a.ctx, a.schema, columns); s.unpacked.holds(a.schema, columns) {
+		for reader := s.unpacked.read(a.stored.rows, columns, withOrder); len(rows) > 0; rows = rows[1:] {
+			if reader.appendFirst(rows) != nil {
+				s.dropUnpacked() // the file itself has the rest
+				break
+			}
+			if err := a.stored.note(location{s, rows[0]}, columns, limit); err != nil {
+				return err
+			}
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	file, err := a.table.openFile(a.ctx, s.key, s.file.Size)
+	if err != nil {
+		return err
+	}
+	defer file.close()
+	defer func() { s.scatteredBytes += file.bytesRead.Load() }()
+	reader := file.Read(a.schema, columns, withOrder)
+	defer reader.Close()
+	for _, row := range rows {
+		if err := reader.AppendRange(a.stored.rows, int(row), int(row)+1); err != nil {
+			return file.blame(err)
+		}
+		if err := a.stored.note(location{s, row}, columns, limit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note records where the last row came from.
+func (s storedRows) note(from location, columns []int, limit int64) error {
+	s.at[from] = len(s.at)
+	held := 0
+	for _, at := range columns {
+		held += len(s.rows.Columns[at].Data)
+	}
+	if int64(held) > limit {
+		return errStoredTooLarge
+	}
+	return nil
 }
 
 // loadLanes caches a file's lanes, so that the order is read only for a key that changed lane.
