@@ -3,12 +3,14 @@ package catalog_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -76,11 +78,23 @@ func (l link) Create(ctx context.Context, key string, body io.ReadSeeker) error 
 	}
 	var ousted func() bool
 	l.node.set(func() { ousted = l.node.ousted })
-	late := ousted != nil && isCommit("create", key) && !bytes.Contains(data, []byte("TAKE OVER")) && ousted()
+	late := ousted != nil && isCommit("create", key) && !bytes.Contains(data, []byte("TAKE OVER")) && ousted() && !l.wasTrimmed(key)
 	if err = l.Store.Create(context.WithoutCancel(ctx), key, bytes.NewReader(data)); err == nil && late {
 		l.node.t.Errorf("%s committed %s after it was taken over", l.node.server.Address, key)
 	}
 	return err
+}
+
+// wasTrimmed reports whether a later checkpoint has taken a log entry's place. Its key is free again, but what lands there is no commit.
+func (l link) wasTrimmed(key string) bool {
+	folder, name := path.Split(key)
+	var hint struct{ Version int64 }
+	data, err := l.Get(context.Background(), folder+"_last_checkpoint")
+	if err != nil || json.Unmarshal(data, &hint) != nil {
+		return false
+	}
+	version, err := strconv.ParseInt(strings.TrimSuffix(name, ".json"), 10, 64)
+	return err == nil && hint.Version > version
 }
 
 func (l link) Put(ctx context.Context, key string, body io.ReadSeeker) error {

@@ -13,9 +13,9 @@ import (
 	"tarn/storage/guard"
 )
 
-// suspiciousPause is how long a commit may take before it checks again that
-// the log was not trimmed meanwhile. Automatic trimming takes an hour.
-const suspiciousPause = time.Minute
+// suspiciousPause is how long a commit may take before it checks again that the log was not trimmed
+// meanwhile. Another server can take over and vacuum with a short retention a few seconds after a lease ends.
+const suspiciousPause = time.Second
 
 // Log is the Delta log of one table. It holds no goroutine, timer or open file.
 //

@@ -261,8 +261,8 @@ func TestSecondWriterLoses(t *testing.T) {
 func TestPausedWriterCannotRecreateATrimmedVersion(t *testing.T) {
 	overtake := func(f *fixture) {
 		f.churnEvery(time.Second, 3)
-		f.advance(2 * time.Hour)
-		f.vacuum(policy(0, time.Hour))
+		f.advance(time.Second)
+		f.vacuum(policy(0, time.Millisecond))
 	}
 	t.Run("paused between commits", func(t *testing.T) {
 		f := newFixture(t, plainSchema())
