@@ -34,15 +34,17 @@ func (e *Engine) sweepSpark() {
 	}) {
 		wait = 0
 	}
-	for ; ; wait = sweepEvery {
+	for {
 		select {
 		case <-e.ctx.Done():
 			return
 		case <-time.After(wait):
 		}
 		if e.catalog.MayRun(catalog.StewardGroup) != nil {
+			wait = min(2*wait+time.Second, sweepEvery) // a server that has just started may be about to take over
 			continue
 		}
+		wait = sweepEvery
 		if err := spark.Sweep(e.ctx, e.files.Store(), time.Now()); err != nil && e.ctx.Err() == nil {
 			e.logger.Warn("files that queries on Spark left behind were not deleted", "error", err)
 		}

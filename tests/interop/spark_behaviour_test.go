@@ -170,7 +170,8 @@ func checkEndingsOnSpark(t *testing.T, address string) {
 			if len(ended) > 0 {
 				require.FailNow(t, "the query has ended", "%v", <-ended)
 			}
-			if found, _ := filepath.Glob(tarn.Lake.URL + "/_tarn/spark/*/result/_temporary/*/_temporary/*/part-*"); len(found) < 2 {
+			// Each of the two makes a file and one of checksums.
+			if found, _ := filepath.Glob(tarn.Lake.URL + "/_tarn/spark/*/result/_temporary/*/_temporary/*/*part-*"); len(found) < 4 {
 				return fmt.Errorf("its tasks are writing %v", found)
 			}
 			return nil
