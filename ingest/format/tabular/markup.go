@@ -14,7 +14,7 @@ import (
 const elementDepthMax, elementsMax = 100, 250_000
 
 // markup reads one XML member of a workbook. Cells and texts are walked token by token, as decoding
-// them into structs takes four times as long.
+// them into structs takes nearly twice as long.
 type markup struct {
 	from *xml.Decoder
 	// open has the elements that have not ended, and elements counts those since the last that was asked for.
