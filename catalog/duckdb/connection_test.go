@@ -14,6 +14,7 @@ func TestARepeatedStatementKeepsItsTextAndNotItsRows(t *testing.T) {
 	for _, caching := range []duckdb.Caching{duckdb.CacheNever, duckdb.CacheAlways} {
 		lake := laketest.InMemory(t)
 		db, items := openCopying(t, lake, caching, 1<<30), numbered(lake, "items", 100)
+		db.read(items, "FROM %s", duckdb.Scan{Columns: []int{0}})
 		texts := map[string]bool{}
 		for step := range 5 {
 			items.Delete(step).Upsert(row{1000 + step})

@@ -77,6 +77,8 @@ type tableUse struct {
 	// unserved counts the rows that queries have read, since wanted, while the copy was missing or behind.
 	unserved int64
 	wanted   time.Time
+	// wasted counts the rows that queries have scanned in the copy and not used, as the table had lost them.
+	wasted int64
 	// resting is when the copy may next be written.
 	resting time.Time
 	copy    *tableCopy
@@ -122,12 +124,13 @@ func (c *copies) note(ctx context.Context, snapshot *table.Snapshot, scan Scan) 
 	return use
 }
 
-// want records that a query read rows which a current copy would have served.
-func (c *copies) want(use *tableUse, rows int64) {
+// want records how many rows a query read which a current copy would have served, and how many a fresh one would have spared it.
+func (c *copies) want(use *tableUse, unserved, wasted int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	was := use.isWorthWriting()
-	if use.unserved += rows; !was && use.isWorthWriting() {
+	use.unserved, use.wasted = use.unserved+unserved, use.wasted+wasted
+	if !was && use.isWorthWriting() {
 		use.wanted = time.Now()
 		c.wake.Send()
 	}
@@ -167,7 +170,9 @@ func (c *copies) distrust(held *tableCopy) {
 func (c *copies) replace(use *tableUse, next *tableCopy) {
 	c.mu.Lock()
 	old := use.copy
-	use.copy, use.bytes = next, 0
+	if use.copy, use.bytes = next, 0; next != old {
+		use.wasted = 0
+	}
 	c.mu.Unlock()
 	c.letGo(old)
 }

@@ -71,6 +71,14 @@ func (c copying) files() []string {
 	return files
 }
 
+// inside runs a statement in which %s is the name of the only copy's table.
+func (c copying) inside(statement string) string {
+	name := filepath.Base(filepath.Dir(c.files()[0]))
+	rows, err := drain(c.NewQuery(c.t.Context()), fmt.Sprintf(statement, name+".main.copied"))
+	require.NoError(c.t, err)
+	return rows[0][0]
+}
+
 func numbered(lake *laketest.Lake, name string, count int) *laketest.Table {
 	rows := make([]row, count)
 	for i := range rows {
@@ -245,10 +253,7 @@ func TestACopyIsPackedOnceItOutgrowsTheRoomForUnpackedOnes(t *testing.T) {
 	db, growing := openCopying(t, lake, duckdb.CacheAlways, 3*room), numbered(lake, "growing", 1000)
 	compression := func() string {
 		db.read(growing, "SELECT sum(id) FROM %s", duckdb.Scan{Columns: []int{0}})
-		name := filepath.Base(filepath.Dir(db.files()[0]))
-		rows, err := drain(db.NewQuery(t.Context()), "SELECT compression FROM pragma_storage_info('"+name+".main.copied') LIMIT 1")
-		require.NoError(t, err)
-		return rows[0][0]
+		return db.inside("SELECT compression FROM pragma_storage_info('%s') LIMIT 1")
 	}
 	require.Equal(t, "Uncompressed", compression())
 	rows := make([]row, room/8)

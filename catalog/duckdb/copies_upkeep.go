@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"tarn/storage/table"
 )
 
 const (
-	// A copy is made once queries have read its table this many times over, which is about what making it costs.
+	// A copy is made once queries have read its table this many times over.
 	readsBeforeCopy = 3
+	// Making one takes about as long as this many scans of it, so it is made afresh once dead rows have cost as much.
+	scansPerCopy = 64
 	// Making one waits for a lull in the queries, but not for ever.
 	lull, lullWaitMax = 2 * time.Second, 30 * time.Second
 	// A copy rests between changes for restShare times as long as the last took, so that a busy table takes little CPU.
@@ -28,8 +28,10 @@ const (
 var errNoRoomForCopy = errors.New("the state folder's disk is nearly full")
 
 func (u *tableUse) isWorthWriting() bool {
-	return u.unserved > 0 && (u.copy != nil || u.unserved >= readsBeforeCopy*u.rows)
+	return u.isWasteful() || u.unserved > 0 && (u.copy != nil || u.unserved >= readsBeforeCopy*u.rows)
 }
+
+func (u *tableUse) isWasteful() bool { return u.wasted > scansPerCopy*u.rows }
 
 // keep writes and drops copies until ctx ends. It has no timer while no table has been read.
 func (c *copies) keep(ctx context.Context) {
@@ -123,7 +125,7 @@ func (c *copies) update(ctx context.Context, use *tableUse) {
 	c.makeRoom(0)
 }
 
-// write returns a held copy that is current: the table's own, or a new one if that lacks columns or is mostly dead rows.
+// write returns a held copy that is current: the table's own, or a new one if that lacks columns or has too many dead rows.
 func (c *copies) write(ctx context.Context, use *tableUse) (*tableCopy, error) {
 	if c.giveWay() {
 		return nil, errNoRoomForCopy
@@ -133,15 +135,13 @@ func (c *copies) write(ctx context.Context, use *tableUse) (*tableCopy, error) {
 		return nil, err
 	}
 	defer release()
-	if slices.ContainsFunc(snapshot.Parts, func(part table.Part) bool { return part.Tail == nil && part.Rows() > table.FileRowsMax }) {
-		return nil, errors.New("one of its files has too many rows")
-	}
 	c.mu.Lock()
 	wanted := positionsOf(snapshot.Schema, slices.Collect(maps.Keys(use.columns)))
 	clear(use.columns) // of those that have been dropped
 	for _, at := range wanted {
 		use.columns[snapshot.Schema.Fields[at].ID] = true
 	}
+	wasteful := use.isWasteful()
 	var others int64
 	for _, other := range c.tables {
 		if other != use {
@@ -154,7 +154,7 @@ func (c *copies) write(ctx context.Context, use *tableUse) (*tableCopy, error) {
 	spare := c.unpackedBytes - snapshot.Rows()*int64(len(wanted))*cellBytes
 	if held := c.hold(use); held != nil {
 		outgrown := held.unpacked && spare < 0
-		if len(held.columns) == len(wanted) && held.holds(snapshot.Schema, wanted) && !held.content.isWorn(snapshot) && !outgrown {
+		if len(held.columns) == len(wanted) && held.holds(snapshot.Schema, wanted) && !held.content.isWorn(snapshot) && !outgrown && !wasteful {
 			return held, c.db.follow(ctx, held, snapshot, wanted)
 		}
 		c.letGo(held)
@@ -164,11 +164,6 @@ func (c *copies) write(ctx context.Context, use *tableUse) (*tableCopy, error) {
 		err = c.db.follow(ctx, made, snapshot, wanted)
 	}
 	return made, err
-}
-
-func (c copyContent) isWorn(snapshot *table.Snapshot) bool {
-	f := c.fit(snapshot)
-	return c.written+f.missing > 2*(c.rows-f.hidden+f.missing) || len(c.slots) > 2*len(snapshot.Parts)+slackSlots
 }
 
 // giveWay drops every copy if the volume is nearly full, and reports whether it is. Ingest and spills need the space more.

@@ -24,22 +24,23 @@ func (q *Query) readCopy(snapshot *table.Snapshot, reading *Reading, files []fil
 	use := q.db.copies.note(q.ctx, snapshot, scan)
 	view := q.view(use)
 	if view == nil || !view.holds(snapshot.Schema, scan.Columns) {
-		q.db.copies.want(use, work)
+		q.db.copies.want(use, work, 0)
 		return "", files
 	}
 	f := view.content.fit(snapshot)
 	if f.hidden+f.missing > 0 {
-		q.db.copies.want(use, work)
+		q.db.copies.want(use, work, 0)
 	}
 	reading.copy = view.table()
-	rest = slices.DeleteFunc(slices.Clone(files), func(candidate file) bool { return f.slotOf[candidate.at] >= 0 })
+	rest = slices.DeleteFunc(slices.Clone(files), func(candidate file) bool { _, served := f.served[candidate.at]; return served })
 	switch {
 	case len(rest) == len(files):
 		return "", files
 	case f.hidden > view.content.rows/2: // the files are quicker
 		return "", files
 	}
-	return view.source(snapshot.Schema, scan, q.liveAmong(f.hide, slotColumn, rowColumn), isNarrowedDimension(scan, view.content.rows)), rest
+	q.db.copies.want(use, 0, view.content.deadBeside(f, len(files)-len(rest)))
+	return view.source(snapshot.Schema, scan, q.sift(view.content, f), isNarrowedDimension(scan, view.content.rows)), rest
 }
 
 // view returns a table's copy, which stays as it is now for this query, or nil if there is none to be had.

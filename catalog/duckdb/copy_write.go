@@ -38,20 +38,26 @@ func (db *DB) createCopy(ctx context.Context, schema *batch.Schema, columns []in
 	return c, err
 }
 
-// follow makes a copy hold exactly the live rows of a snapshot's files. columns are its columns in that snapshot.
+// follow makes a copy hold the live rows of a snapshot's files. columns are its columns in that snapshot.
+// Rows that the table has lost stay while it goes on losing more: queries must sift anyway, and deletes would only slow their scans.
 func (db *DB) follow(ctx context.Context, c *tableCopy, snapshot *table.Snapshot, columns []int) error {
 	f := c.content.fit(snapshot) // only this goroutine changes it
-	if f.hidden+f.missing == 0 {
+	deleting := f.hidden > 0 && f.hidden == c.lastHidden
+	if c.lastHidden = f.hidden; f.missing == 0 && !deleting {
 		return nil
+	}
+	next := c.content.after(f, deleting)
+	if next.places > placesMax {
+		return errors.New("its files have too many rows")
 	}
 	q := db.NewQuery(ctx)
 	defer q.Close()
 	if err := q.begin(); err != nil {
 		return err
 	}
-	if f.hidden > 0 {
+	if deleting {
 		if err := q.change(func(step *Query) (string, error) {
-			return fmt.Sprintf("DELETE FROM %s WHERE %s = 0", c.table(), step.liveAmong(f.hide, slotColumn, rowColumn)), nil
+			return fmt.Sprintf("DELETE FROM %s WHERE %s = 0", c.table(), step.sift(c.content, f)), nil
 		}); err != nil {
 			return err
 		}
@@ -60,16 +66,15 @@ func (db *DB) follow(ctx context.Context, c *tableCopy, snapshot *table.Snapshot
 	if c.content.written > 0 {
 		counted = db.copies.bytesOf(c)
 	}
-	next, added := c.content.after(snapshot, f)
-	for start, end := len(c.content.slots), 0; start < len(added); start = end {
+	for start, end := 0, 0; start < len(f.absent); start = end {
 		var bytes int64
-		for end = start; end < len(added) && bytes < insertBytes; end++ {
-			bytes += added[end].Size
+		for end = start; end < len(f.absent) && bytes < insertBytes; end++ {
+			bytes += f.absent[end].Size
 		}
 		if err := q.change(func(step *Query) (string, error) {
 			some := *snapshot
-			some.Parts = slices.Concat(make([]table.Part, start), added[start:end])
-			return step.insertion(c, &some, columns)
+			some.Parts = f.absent[start:end]
+			return step.insertion(c, &some, columns, next.slots[len(c.content.slots)+start:])
 		}); err != nil {
 			return err
 		}
@@ -98,16 +103,19 @@ func (c *tableCopy) commit(q *Query, content copyContent) error {
 	return nil
 }
 
-// insertion returns the statement that copies a snapshot's files, each into the slot of its position.
-func (q *Query) insertion(c *tableCopy, snapshot *table.Snapshot, columns []int) (string, error) {
+// insertion returns the statement that copies a snapshot's files, each into the slot at its position.
+func (q *Query) insertion(c *tableCopy, snapshot *table.Snapshot, columns []int, slots []copiedFile) (string, error) {
 	relation, err := q.Scan(snapshot, Scan{Columns: columns, Address: innerAddress})
-	var names []string
+	var names, firsts []string
 	for _, at := range columns {
 		names = append(names, copyColumn(snapshot.Schema.Fields[at]))
 	}
-	list := func(last ...string) string { return strings.Join(slices.Concat(names, last), ", ") }
-	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s files(%s)",
-		c.table(), list(slotColumn, rowColumn), list("place >> 32", "place & 4294967295"), relation, list("place")), err
+	for _, slot := range slots[:len(snapshot.Parts)] {
+		firsts = append(firsts, fmt.Sprint(slot.first))
+	}
+	place := fmt.Sprintf("([%s]::BIGINT[])[(address >> 32) + 1] + (address & 4294967295)", strings.Join(firsts, ", "))
+	list := func(last string) string { return strings.Join(append(slices.Clip(names), last), ", ") }
+	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s files(%s)", c.table(), list(placeColumn), list(place), relation, list("address")), err
 }
 
 // change runs a statement to its end in the query's transaction. What write makes it read is let go afterwards.

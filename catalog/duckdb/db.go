@@ -48,6 +48,7 @@ type DB struct {
 	lanes       lanes
 	reserved    reservedNames
 	copies      *copies
+	sieves      sieves
 	// removeCeiling is nil until the instance has started.
 	removeCeiling func()
 
@@ -99,7 +100,7 @@ func (db *DB) start(config Config) error {
 	}
 	defer db.release(connection)
 
-	if err := errors.Join(registerLiveFilter(connection.Connection), registerRows(connection.Connection)); err != nil {
+	if err := errors.Join(registerLiveFilter(connection.Connection), db.sieves.register(connection.Connection), registerRows(connection.Connection)); err != nil {
 		return err
 	}
 	parsing := newParsingRoom(workingBytes(config.MemoryBytes))

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -274,6 +275,30 @@ func TestResultsStreamAndCancel(t *testing.T) {
 		require.NoError(t, err, "the connection is clean for the next query")
 		require.Equal(t, [][]string{{"1"}}, rows)
 	}
+}
+
+// What a query lends to DuckDB is freed when it is closed, so no thread may go on with it.
+func TestClosingAQueryEndsItsWork(t *testing.T) {
+	var chunks atomic.Int64
+	number, lake := batch.Of(batch.Int64), laketest.InMemory(t)
+	db := open(t, lake, duckdb.Function{Name: "slowly", Args: []batch.Type{number}, Result: number,
+		Eval: func(args []batch.Column, out *batch.Column) error {
+			if chunks.Add(1) > 150 {
+				time.Sleep(5 * time.Millisecond)
+			}
+			out.AppendRange(&args[0], 0, len(args[0].States))
+			return nil
+		}})
+	query := db.NewQuery(t.Context())
+	relation, err := query.Scan(numbered(lake, "items", 1_000_000).Live(), duckdb.Scan{Columns: []int{0, 1}})
+	require.NoError(t, err)
+	require.NoError(t, query.Start("FROM "+relation+" WHERE slowly(id) < 200000"))
+	_, err = query.Next()
+	require.NoError(t, err)
+	query.Close()
+	closed := chunks.Load()
+	time.Sleep(50 * time.Millisecond)
+	require.Equal(t, closed, chunks.Load())
 }
 
 func TestAnErrorAfterSomeRowsIsReported(t *testing.T) {

@@ -134,7 +134,7 @@ func (q *Query) title(op operator) string {
 }
 
 func reservedForRows(name string) bool {
-	return slices.Contains([]string{"file_index", "file_row_number", innerAddress, blankColumn, slotColumn, rowColumn}, name)
+	return slices.Contains([]string{"file_index", "file_row_number", innerAddress, blankColumn, placeColumn}, name)
 }
 
 // columnsNamed returns the table's names for those of DuckDB's that the reading has.

@@ -1,6 +1,6 @@
 package duckdb
 
-// void tarnLive(void *, void *, void *);
+// #include "live.h"
 import "C"
 
 import (
@@ -23,56 +23,63 @@ const liveFunction = "tarn_live"
 // address, in words, of a pointer to the file's bitmap, and the row's position. It is in C because it runs for every
 // chunk that is read, and entering Go from DuckDB's threads costs more than the work.
 func registerLiveFilter(connection mapping.Connection) error {
-	function := mapping.CreateScalarFunction()
+	function := newFilter(C.tarnLive, mapping.TypeUBigInt, mapping.TypeBigInt)
 	defer mapping.DestroyScalarFunction(&function)
-	for _, id := range []mapping.Type{mapping.TypeUBigInt, mapping.TypeBigInt} {
+	return addScalar(connection, function, liveFunction, batch.Of(batch.Int8))
+}
+
+func newFilter(body unsafe.Pointer, arguments ...mapping.Type) mapping.ScalarFunction {
+	function := mapping.CreateScalarFunction()
+	for _, id := range arguments {
 		logical := mapping.CreateLogicalType(id)
 		mapping.ScalarFunctionAddParameter(function, logical)
 		mapping.DestroyLogicalType(&logical)
 	}
-	mapping.ScalarFunctionSetFunction(function, C.tarnLive)
-	return addScalar(connection, function, liveFunction, batch.Of(batch.Int16))
+	mapping.ScalarFunctionSetFunction(function, body)
+	mapping.ScalarFunctionSetVolatile(function) // see liveRows
+	return function
 }
 
-// liveTest is liveAmong for read_parquet of the files.
+// liveTest returns an expression over read_parquet of the files that is 1 for the rows that are not deleted, or "" if none is.
 func (q *Query) liveTest(files []file) string {
-	deleted := make([][]uint64, len(files))
-	for i, file := range files {
-		deleted[i] = file.Deleted()
-	}
-	return q.liveAmong(deleted, "file_index", "file_row_number")
-}
-
-// liveAmong returns an expression that is 1 for the rows that are not set in their file's bitmap, or "" if none is.
-// file and row name the columns that hold those positions.
-func (q *Query) liveAmong(deleted [][]uint64, file, row string) string {
-	if !slices.ContainsFunc(deleted, func(bitmap []uint64) bool { return len(bitmap) > 0 }) {
+	if !slices.ContainsFunc(files, func(f file) bool { return f.DeletedRows() > 0 }) {
 		return ""
 	}
-	pinner, bitmaps := new(runtime.Pinner), make([]*uint64, len(deleted))
-	q.onClose(pinner.Unpin)
+	pinner, bitmaps := q.pinner(), make([]*uint64, len(files))
 	pinner.Pin(&bitmaps[0])
-	for i, bitmap := range deleted {
-		if len(bitmap) > 0 {
+	for i, file := range files {
+		if bitmap := file.Deleted(); len(bitmap) > 0 {
 			bitmaps[i] = &bitmap[0]
 			pinner.Pin(bitmaps[i])
 		}
 	}
-	// DuckDB spells a constant argument out for each row, and adds two constants once for a chunk.
-	return fmt.Sprintf("%s(%s::UBIGINT + %s, %s)", liveFunction, q.parameter(uintptr(unsafe.Pointer(&bitmaps[0]))/unsafe.Sizeof(bitmaps[0])), file, row)
+	return q.liveAmong(bitmaps, "file_index", "file_row_number")
 }
 
-// liveRows returns a parenthesised SELECT of a list, over the rows for which a liveTest holds.
+// pinner keeps what it pins for DuckDB until the query is closed.
+func (q *Query) pinner() *runtime.Pinner {
+	pinner := new(runtime.Pinner)
+	q.onClose(pinner.Unpin)
+	return pinner
+}
+
+// liveAmong calls the filter on pinned bitmaps, with expressions for which of them to take and for the bit.
+func (q *Query) liveAmong(bitmaps []*uint64, which, bit string) string {
+	// DuckDB spells a constant argument out for each row, and adds two constants once for a chunk.
+	return fmt.Sprintf("%s(%s::UBIGINT + %s, %s)", liveFunction, q.parameter(uintptr(unsafe.Pointer(&bitmaps[0]))/unsafe.Sizeof(bitmaps[0])), which, bit)
+}
+
+// liveRows returns a parenthesised SELECT of a list, over the rows for which live, unless empty, is 1.
 func liveRows(list []string, from, live string, narrowed bool) string {
 	// The planner takes a condition on a scan to keep one row in five, and so every join to be selective.
-	// It makes no such guess above a select list, where a cast that could fail keeps the condition.
+	// It makes no such guess above a select list, where a test of a volatile function's result stays.
 	end := ")"
 	switch {
 	case live == "":
 	case narrowed:
-		end = " WHERE " + live + "::BOOLEAN)"
+		end = " WHERE " + live + " > 0)"
 	default:
-		end = ") WHERE " + liveFunction + "::USMALLINT > 0"
+		end = ") WHERE " + liveFunction + " > 0"
 		list = append(list, live+" AS "+liveFunction)
 	}
 	return "(SELECT " + cmp.Or(strings.Join(list, ", "), "1") + " FROM " + from + end

@@ -164,6 +164,9 @@ func (t *Table) compactOnce(ctx context.Context, choose func(*Snapshot) []Part, 
 	if err := r.run(ctx, w, pinned[0]); err != nil {
 		return nil, err
 	}
+	if from := r.origin(); from != nil {
+		r.outputs[0].origin = from
+	}
 	if err := w.commitCompaction(ctx, r); errors.Is(err, errCompactionOvertaken) {
 		return []*segment{}, nil
 	} else if err != nil {

@@ -14,6 +14,21 @@ func hasBit(bitmap []uint64, row uint32) bool {
 
 func setBit(bitmap []uint64, row uint32) { bitmap[row/64] |= 1 << (row % 64) }
 
+// DeletesWithin reports whether all has every row that some has. They are bitmaps of one file, each nil if it is empty.
+func DeletesWithin(some, all []uint64) bool {
+	switch {
+	case len(some) == 0 || len(some) != len(all):
+		return len(some) == 0
+	case &some[0] == &all[0]:
+		return true
+	}
+	var outside uint64
+	for i, word := range some {
+		outside |= word &^ all[i]
+	}
+	return outside == 0
+}
+
 // deadView is an immutable set of deleted rows: a shared bitmap and the rows deleted since.
 // Publishing one copies nothing, and only a reader that asks pays for the bitmap.
 type deadView struct {

@@ -14,8 +14,6 @@ const (
 	// An index value is a segment's id and a row in it.
 	rowBits = 24
 	rowMask = 1<<rowBits - 1
-	// FileRowsMax is the most rows that one of a table's own files can have.
-	FileRowsMax = 1 << rowBits
 	// Entries may go through moves until a sixth of the rows, or this many segments, have one.
 	forwardedShare, maxForwarded = 6, 1024
 	// Ids are not reused, so that a stale entry can never name another row. The index

@@ -15,7 +15,7 @@ import (
 )
 
 // segment is a file or a buffer of rows as the writer knows it.
-// Its owner, file and key never change; the rest is guarded by Table.mu.
+// Its owner, file, key and origin never change; the rest is guarded by Table.mu.
 type segment struct {
 	owner *Writer
 	file  *delta.File
@@ -24,6 +24,7 @@ type segment struct {
 	rows *batch.Batch
 	// schema is the one that a file was written with.
 	schema *batch.Schema
+	origin *origin
 
 	dead deadRows
 	// dropped says that no row is alive, and moved that a rewrite has replaced the segment.

@@ -341,5 +341,5 @@ func TestPurgeLeavesNoByteInCopies(t *testing.T) {
 	require.Empty(t, s.holders(secret))
 	require.Eventually(t, func() bool { return len(reader.holders(secret)) == 0 }, patience, poll)
 	require.Zero(t, readAll(secret, "d.t", "d.notes"))
-	require.Equal(t, 4, readAll("tarn_slot", "d.t", "d.notes"), "the copies are made again")
+	require.Equal(t, 4, readAll("tarn_place", "d.t", "d.notes"), "the copies are made again")
 }
