@@ -14,35 +14,28 @@ import (
 	"tarn/tests/harness"
 )
 
-// measureQueries times panels and lookups while changes arrive steadily, and the panels before and after that.
+// measureQueries times panels and lookups while changes arrive steadily, and the panels before that.
 func (m *mirror) measureQueries(t harness.T, r *report.Report) {
-	const warmUpRounds, idleRounds, lookupsPerRound = 5, 5, 20
+	const idleRounds, lookupsPerRound = 10, 20
 	idle, busy := make([]report.Timings, len(panels)), make([]report.Timings, len(panels))
 	round := func(times []report.Timings) {
 		for i, p := range panels {
 			m.show(t, p, &times[i])
 		}
 	}
-	atRest := func() {
+	check := func() {
 		for _, p := range panels {
 			m.showChecked(t, p)
 		}
-		for deadline, warm := time.Now().Add(3*m.steadyFor), false; !warm && time.Now().Before(deadline); {
-			for range warmUpRounds {
-				round(make([]report.Timings, len(panels)))
-			}
-			time.Sleep(lull)
-			m.tarn.Settle(t)
-			round(make([]report.Timings, len(panels)))
-			warm = m.shareInCopy(t, 1) == 1
-		}
-		for range idleRounds {
-			round(idle)
-		}
-		r.Note("Idle, a copy served %.0f%% of the files.", 100*m.shareInCopy(t, idleRounds))
 	}
 
-	atRest()
+	check()
+	share := m.tarn.AwaitCopies(t, 3*m.steadyFor, panelPattern, len(panels), func() { round(make([]report.Timings, len(panels))) })
+	for range idleRounds {
+		round(idle)
+	}
+	r.Note("Idle, a copy served %.0f%% of the files.", 100*share)
+
 	before, random := slices.Clone(m.source.entries), rand.New(rand.NewPCG(m.seed, 1))
 	var lookups []lookup
 	var times report.Timings
@@ -57,10 +50,10 @@ func (m *mirror) measureQueries(t harness.T, r *report.Report) {
 		}
 		time.Sleep(roundPause)
 	}
-	r.Note("During ingest, a copy served %.0f%% of the files.", 100*m.shareInCopy(t, len(busy[0])))
+	r.Note("During ingest, a copy served %.0f%% of the files.", 100*m.tarn.ShareInCopies(t, panelPattern, len(busy[0])*len(panels)))
 	p.wait(t)
 	m.sync(t)
-	atRest()
+	check()
 
 	for _, l := range lookups {
 		m.checkLookup(t, l, before[l.place], m.source.entries[l.place])
@@ -74,14 +67,9 @@ func (m *mirror) measureQueries(t harness.T, r *report.Report) {
 	}
 }
 
-// shareInCopy says which form of the table the last rounds read.
-func (m *mirror) shareInCopy(t harness.T, rounds int) float64 {
-	return m.tarn.ShareInCopies(t, "%SUM(stake)%", rounds*len(panels))
-}
-
 const (
-	roundPause = 200 * time.Millisecond // before a dashboard asks again
-	lull       = 2 * time.Second        // after which tarn copies a table that is in regular use
+	panelPattern = "%SUM(stake)%"
+	roundPause   = 200 * time.Millisecond // before a dashboard asks again
 )
 
 // A lookup is a query for the generator's row at some place.

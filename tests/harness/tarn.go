@@ -140,6 +140,19 @@ func (s *Tarn) ShareInCopies(t T, pattern string, statements int) float64 {
 	return share
 }
 
+// AwaitCopies runs a round of such statements after each lull, until copies serve all their files or patience ends. It returns the last share.
+func (s *Tarn) AwaitCopies(t T, patience time.Duration, pattern string, statements int, round func()) float64 {
+	const lull = 2 * time.Second // after which tarn copies a table that is in regular use
+	for deadline := time.Now().Add(patience); ; time.Sleep(lull) {
+		s.Settle(t)
+		round()
+		if share := s.ShareInCopies(t, pattern, statements); share == 1 || time.Now().After(deadline) {
+			s.Settle(t)
+			return share
+		}
+	}
+}
+
 // CPU returns the processor time that the server has used.
 func (s *Tarn) CPU(t T) time.Duration {
 	const schedulerClock = 2 // with the process's id, this is what clock_getcpuclockid gives

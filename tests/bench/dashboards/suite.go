@@ -60,7 +60,7 @@ func measureSuite(t harness.T, suite tpc.Suite, o options, out *report.Report) {
 
 	log.Print("using the tables until they are copied")
 	began := time.Now()
-	share := r.awaitCopies(t, server, tarn)
+	share := server.AwaitCopies(t, o.patience, "%", len(r.queries), func() { r.round(t, tarn, r.newColumn("")) })
 	out.Note("%s: after %.0f s of use, copies served %.0f%% of the files read.", r.title, time.Since(began).Seconds(), 100*share)
 	duckDB, regular := r.newColumn("DuckDB"), r.newColumn("tarn")
 	for range o.rounds {
@@ -103,19 +103,6 @@ func (r *race) askTarn(t harness.T, tarn *sql.DB, i int, into column) {
 func (r *race) round(t harness.T, tarn *sql.DB, into column) {
 	for i := range r.queries {
 		r.askTarn(t, tarn, i, into)
-	}
-}
-
-// awaitCopies runs rounds, each after a lull, until copies serve all files or patience ends. It returns the share that they serve.
-func (r *race) awaitCopies(t harness.T, server *harness.Tarn, tarn *sql.DB) (share float64) {
-	const lull = 2 * time.Second
-	for deadline := time.Now().Add(r.patience); ; time.Sleep(lull) {
-		server.Settle(t)
-		r.round(t, tarn, r.newColumn(""))
-		if share = server.ShareInCopies(t, "%", len(r.queries)); share == 1 || time.Now().After(deadline) {
-			server.Settle(t)
-			return share
-		}
 	}
 }
 
