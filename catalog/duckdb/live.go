@@ -36,7 +36,6 @@ func newFilter(body unsafe.Pointer, arguments ...mapping.Type) mapping.ScalarFun
 		mapping.DestroyLogicalType(&logical)
 	}
 	mapping.ScalarFunctionSetFunction(function, body)
-	mapping.ScalarFunctionSetVolatile(function) // see liveRows
 	return function
 }
 
@@ -72,14 +71,15 @@ func (q *Query) liveAmong(bitmaps []*uint64, which, bit string) string {
 // liveRows returns a parenthesised SELECT of a list, over the rows for which live, unless empty, is 1.
 func liveRows(list []string, from, live string, narrowed bool) string {
 	// The planner takes a condition on a scan to keep one row in five, and so every join to be selective.
-	// It makes no such guess above a select list, where a test of a volatile function's result stays.
+	// It makes no such guess above a select list, where a cast that could fail keeps the condition.
+	// A volatile function would too, but it keeps the planner from turning subqueries into joins.
 	end := ")"
 	switch {
 	case live == "":
 	case narrowed:
 		end = " WHERE " + live + " > 0)"
 	default:
-		end = ") WHERE " + liveFunction + " > 0"
+		end = ") WHERE " + liveFunction + "::UTINYINT > 0"
 		list = append(list, live+" AS "+liveFunction)
 	}
 	return "(SELECT " + cmp.Or(strings.Join(list, ", "), "1") + " FROM " + from + end

@@ -55,20 +55,24 @@ func (p *printer) subquery(s *tree.Subquery, anyForm string) string {
 	return input
 }
 
-// condition prints a filter. Where IN or NOT IN alone decides on a row, every dialect has it as it is.
+// condition prints a filter.
 func (p *printer) condition(e tree.Expr) string {
-	if p.inForm == "" {
-		return p.expr(e)
-	}
 	var terms []string
 	for _, term := range tree.Conjuncts(e) {
 		tested, negation := term, ""
 		if not, ok := term.(*tree.Call); ok && not.Name == "not" {
 			tested, negation = not.Args[0], "NOT "
 		}
-		if in, ok := tested.(*tree.Subquery); ok && in.Kind == tree.Any && in.Compare == "=" {
+		in, _ := tested.(*tree.Subquery)
+		flag, _ := tested.(*tree.Column)
+		switch {
+		case p.inForm != "" && in != nil && in.Kind == tree.Any && in.Compare == "=":
+			// Where IN or NOT IN alone decides on a row, every dialect has it as it is.
 			terms = append(terms, negation+p.subquery(in, p.inForm))
-		} else {
+		case flag != nil:
+			// DuckDB compares without a branch for each row, and tests a bare value with one.
+			terms = append(terms, fmt.Sprintf("(%s = %t)", name(flag), negation == ""))
+		default:
 			terms = append(terms, p.expr(term))
 		}
 	}
