@@ -94,7 +94,7 @@ func startCopies(db *DB, config Copies, folder string, memoryBytes int64) *copie
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &copies{db: db, config: config, folder: folder, wake: guard.NewSignal(), stop: stop, tables: map[string]*tableUse{}, cancelWork: func() {}}
-	c.unpackedBytes = min(memoryBytes, config.Bytes) / 3
+	c.unpackedBytes = min(memoryBytes, config.Bytes) / 2
 	c.keeper.Go(func() { c.keep(ctx) })
 	return c
 }

@@ -250,7 +250,7 @@ func TestCopiesStayWithinTheirShare(t *testing.T) {
 func TestACopyIsPackedOnceItOutgrowsTheRoomForUnpackedOnes(t *testing.T) {
 	const room = 1 << 20
 	lake := laketest.InMemory(t)
-	db, growing := openCopying(t, lake, duckdb.CacheAlways, 3*room), numbered(lake, "growing", 1000)
+	db, growing := openCopying(t, lake, duckdb.CacheAlways, 2*room), numbered(lake, "growing", 1000)
 	compression := func() string {
 		db.read(growing, "SELECT sum(id) FROM %s", duckdb.Scan{Columns: []int{0}})
 		return db.inside("SELECT compression FROM pragma_storage_info('%s') LIMIT 1")

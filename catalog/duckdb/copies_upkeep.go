@@ -150,8 +150,7 @@ func (c *copies) write(ctx context.Context, use *tableUse) (*tableCopy, error) {
 	}
 	c.mu.Unlock()
 
-	const cellBytes = 8
-	spare := c.unpackedBytes - snapshot.Rows()*int64(len(wanted))*cellBytes
+	spare := c.unpackedBytes - snapshot.Rows()*unpackedRowBytes(snapshot.Schema, wanted)
 	if held := c.hold(use); held != nil {
 		outgrown := held.unpacked && spare < 0
 		if len(held.columns) == len(wanted) && held.holds(snapshot.Schema, wanted) && !held.content.isWorn(snapshot) && !outgrown && !wasteful {

@@ -56,6 +56,16 @@ func (c *tableCopy) source(schema *batch.Schema, scan Scan, live string, narrowe
 	return liveRows(list, from, live, narrowed)
 }
 
+// unpackedRowBytes estimates what a row takes in an unpacked copy, where text is still compressed.
+func unpackedRowBytes(schema *batch.Schema, columns []int) int64 {
+	const placeBytes, textBytes = 4, 8
+	bytes := placeBytes
+	for _, at := range columns {
+		bytes += min(cellBytes(schema.Fields[at].Type), textBytes)
+	}
+	return int64(bytes)
+}
+
 func positionsOf(schema *batch.Schema, ids []int32) (columns []int) {
 	for at, field := range schema.Fields {
 		if slices.Contains(ids, field.ID) {

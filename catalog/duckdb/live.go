@@ -68,27 +68,27 @@ func (q *Query) liveAmong(bitmaps []*uint64, which, bit string) string {
 	return fmt.Sprintf("%s(%s::UBIGINT + %s, %s)", liveFunction, q.parameter(uintptr(unsafe.Pointer(&bitmaps[0]))/unsafe.Sizeof(bitmaps[0])), which, bit)
 }
 
-// liveRows returns a parenthesised SELECT of a list, over the rows for which live, unless empty, is 1.
+// liveRows returns a parenthesised SELECT that starts with a list, over the rows for which live, unless empty, is 1.
 func liveRows(list []string, from, live string, narrowed bool) string {
+	selection := func(list []string) string {
+		return "(SELECT " + cmp.Or(strings.Join(list, ", "), "1") + " FROM " + from
+	}
+	switch {
+	case live == "":
+		return selection(list) + ")"
+	case narrowed:
+		return selection(list) + " WHERE " + live + " > 0)"
+	}
 	// The planner takes a condition on a scan to keep one row in five, and so every join to be selective.
 	// It makes no such guess above a select list, where a cast that could fail keeps the condition.
 	// A volatile function would too, but it keeps the planner from turning subqueries into joins.
-	end := ")"
-	switch {
-	case live == "":
-	case narrowed:
-		end = " WHERE " + live + " > 0)"
-	default:
-		end = ") WHERE " + liveFunction + "::UTINYINT > 0"
-		list = append(list, live+" AS "+liveFunction)
-	}
-	return "(SELECT " + cmp.Or(strings.Join(list, ", "), "1") + " FROM " + from + end
+	return "(FROM " + selection(append(list, live+" AS "+liveFunction)) + ") WHERE " + liveFunction + "::UTINYINT > 0)"
 }
 
-// isNarrowedDimension reports whether a scan picks some rows of a small table. There the planner's guess helps:
-// it counts deleted rows, and would otherwise join such a table after subqueries that cost far more.
+// isNarrowedDimension reports whether a scan picks some rows of a small table beside subqueries. There the planner's guess
+// helps: it counts deleted rows, and would otherwise join such a table after subqueries that cost far more.
 func isNarrowedDimension(scan Scan, rows int64) bool {
-	return len(scan.Bounds) > 0 && rows <= parquet.GroupRows
+	return scan.BesideSubqueries && len(scan.Bounds) > 0 && rows <= parquet.GroupRows
 }
 
 func rowsOf(files []file) (rows int64) {

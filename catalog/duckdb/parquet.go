@@ -38,6 +38,11 @@ func (s fileSet) allHold(field batch.Field) bool {
 		})
 }
 
+// startsWithColumns reports whether the source has nothing before or between the scan's columns.
+func (s fileSet) startsWithColumns() bool {
+	return !s.clashes && !slices.ContainsFunc(s.scan.Columns, func(at int) bool { return !s.allHold(s.schema.Fields[at]) })
+}
+
 // source returns a FROM clause that has the live rows, under the scan's inner names. A file of an
 // older schema gives NULL for a column that it lacks and a widened value for one that it holds narrower.
 func (s fileSet) source() string {

@@ -21,6 +21,10 @@ type Scan struct {
 	Address string
 	// Copy, if set, lets the scan use the table's caches: its copy and its key index.
 	Copy *CopyOf
+	// ByPosition says that the statement takes the columns by their order, so they may have any names, and others after them.
+	ByPosition bool
+	// BesideSubqueries says that the statement may test rows by IN or EXISTS.
+	BesideSubqueries bool
 
 	number int // among the query's readings
 }
@@ -71,6 +75,7 @@ func (q *Query) Scan(snapshot *table.Snapshot, scan Scan) (string, error) {
 		return "", err
 	}
 
+	inOrder := scan.ByPosition
 	if len(files) > 0 && files[0].Foreign != nil {
 		attached, err := q.attachedSources(snapshot.Schema, scan, files)
 		if err != nil {
@@ -82,10 +87,12 @@ func (q *Query) Scan(snapshot *table.Snapshot, scan Scan) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		sources = append(sources, set.source())
+		sources, inOrder = append(sources, set.source()), inOrder && set.startsWithColumns()
 	}
 	if len(tail.segments) > 0 || len(sources) == 0 {
 		sources = append(sources, q.rowSource(tail))
+	} else if len(sources) == 1 && inOrder {
+		return sources[0], nil // each further select list costs DuckDB's parser and planner
 	}
 	return scan.relation(snapshot.Schema, sources), nil
 }

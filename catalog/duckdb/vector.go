@@ -89,6 +89,24 @@ func naturalType(t batch.Type) (mapping.Type, string) {
 	return mapping.TypeVarchar, "VARCHAR"
 }
 
+// cellBytes returns the size of a cell of t's natural type.
+func cellBytes(t batch.Type) int {
+	switch t.Kind {
+	case batch.Bool, batch.Int8:
+		return 1
+	case batch.Int16:
+		return 2
+	case batch.Int32, batch.Float32, batch.Date:
+		return 4
+	case batch.Decimal:
+		return decimalBytes(t)
+	}
+	if t.InWords() {
+		return 8
+	}
+	return int(unsafe.Sizeof(stringCell{}))
+}
+
 // withLogicalType lends use the natural type of t.
 func withLogicalType(t batch.Type, use func(mapping.LogicalType)) {
 	var logical mapping.LogicalType

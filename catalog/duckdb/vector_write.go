@@ -11,22 +11,22 @@ import (
 // writeVector copies a whole column into a vector of its natural type, from the cell at on.
 func writeVector(vector mapping.Vector, at int, column *batch.Column) error {
 	count, kind := column.Len(), column.Type.Kind
-	switch isDecimal := kind == batch.Decimal; {
+	switch width := cellBytes(column.Type); {
 	case count == 0:
-	case kind == batch.Bool, kind == batch.Int8:
-		writeWords[int8](vector, at, column.Words)
-	case kind == batch.Int16, isDecimal && decimalBytes(column.Type) == 2:
-		writeWords[int16](vector, at, column.Words)
-	case kind == batch.Int32, kind == batch.Date, isDecimal && decimalBytes(column.Type) == 4:
-		writeWords[int32](vector, at, column.Words)
 	case kind == batch.Float32:
 		values := cells[float32](vector, at+count)[at:]
 		for i := range values {
 			values[i] = float32(column.Float(i))
 		}
-	case column.Type.InWords():
+	case width == 1:
+		writeWords[int8](vector, at, column.Words)
+	case width == 2:
+		writeWords[int16](vector, at, column.Words)
+	case width == 4:
+		writeWords[int32](vector, at, column.Words)
+	case width == 8:
 		copy(cells[int64](vector, at+count)[at:], column.Words)
-	case isDecimal:
+	case kind == batch.Decimal:
 		values := cells[hugeCell](vector, at+count)[at:]
 		for i, state := range column.States {
 			if state == batch.Present {

@@ -116,6 +116,7 @@ func (s *selection) subquery(e ast.Expr, kind tree.SubqueryKind, complete func(*
 	lastOuter, firstRead := s.columns, len(s.reads)
 	_, isSelect := bound.Query.(*gms.Project)
 	s.scalar = kind == tree.Scalar && isSelect
+	s.testsBySubquery = s.testsBySubquery || kind != tree.Scalar
 	q := &tree.Subquery{Of: tree.Of(tree.Bool), Kind: kind, Input: s.relation(bound.Query)}
 	for _, column := range s.reads[firstRead:] {
 		if column.ID <= lastOuter && !slices.Contains(q.Outer, column) {

@@ -46,6 +46,7 @@ func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, e
 	}
 	for _, scan := range l.scans {
 		l.dropUnused(scan)
+		scan.BesideSubqueries = l.testsBySubquery || settings.Stored
 	}
 	query.Scans, query.Varies, query.ReadsVariables = l.scans, l.Varies, l.readsVariables
 	// Printing also refuses a query that is too large for it.
@@ -74,6 +75,8 @@ type lowerer struct {
 	stale   bool
 	origins map[*tree.Column]origin
 	used    map[*tree.Column]bool
+	// testsBySubquery says that there is an IN, ANY, ALL or EXISTS over a subquery.
+	testsBySubquery bool
 	// reads lists the columns that names have resolved to, in order.
 	reads      []*tree.Column
 	scans      []*Scan

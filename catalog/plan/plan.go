@@ -71,14 +71,14 @@ type Query struct {
 }
 
 // DuckDB prints the query. For each scan, relation returns a parenthesised SELECT
-// that has at least the scan's Fields under their own names, in DuckDB's natural
+// that starts with the scan's Fields, in their order and in DuckDB's natural
 // types: Time is BIGINT microseconds; JSON, UUID and Unknown are VARCHAR; Bool is BOOLEAN.
 func (q *Query) DuckDB(relation func(*Scan) string) string {
 	return printer.DuckDB.Print(q.Root, relation)
 }
 
 // Spark prints the query in Spark's SQL, or refuses by name what that cannot say with the same answer.
-// Each relation has the scan's Fields under their own names, in the types that printer.Spark names for its Outputs.
+// Each relation has the scan's Fields in their order, in the types that printer.Spark names for its Outputs.
 func (q *Query) Spark(relation func(*Scan) string) (text string, err error) {
 	defer funcs.Catch(&err)
 	return printer.Spark.Print(q.Root, relation), nil

@@ -135,6 +135,42 @@ func TestColumnsStayBareForTheOptimiser(t *testing.T) {
 	}
 }
 
+func TestFlagsAreCompared(t *testing.T) {
+	printed := newFixture(t).print("SELECT 1 FROM a, b WHERE a.flag AND NOT b.flag")
+	require.Contains(t, printed, "WHERE (c6 = true) AND (c14 = false)")
+}
+
+func TestASortThatAnotherUndoesIsLeftOut(t *testing.T) {
+	const totals = "(SELECT n, SUM(price) AS s FROM a GROUP BY n WITH ROLLUP) t"
+	f := newFixture(t)
+	for text, sorts := range map[string]int{
+		"SELECT * FROM " + totals:                                                1,
+		"SELECT * FROM " + totals + " WHERE s > 0 ORDER BY s":                    1,
+		"SELECT RANK() OVER (ORDER BY s) FROM " + totals + " ORDER BY 1":         1,
+		"SELECT n, ROW_NUMBER() OVER () FROM " + totals + " ORDER BY s":          2,
+		"SELECT * FROM (SELECT n, id FROM a ORDER BY n LIMIT 3) t ORDER BY id":   2,
+		"SELECT GROUP_CONCAT(n) FROM (SELECT n FROM a ORDER BY id) t ORDER BY 1": 2,
+	} {
+		require.Equal(t, sorts, strings.Count(f.print(text), " ORDER BY ")-strings.Count(text, "(ORDER BY"), text)
+	}
+}
+
+func TestScansKnowWhetherSubqueriesTestRows(t *testing.T) {
+	f := newFixture(t)
+	for condition, want := range map[string]bool{
+		"n IN (1, 2)": false, "n = (SELECT MAX(n) FROM b)": false, "n IN (SELECT n FROM b)": true, "NOT EXISTS (SELECT 1 FROM b)": true,
+	} {
+		require.Equal(t, want, f.lower("SELECT 1 FROM a WHERE " + condition).Scans[0].BesideSubqueries, condition)
+	}
+}
+
+func TestQueriesKnowThatTheyReadVariables(t *testing.T) {
+	f := newFixture(t)
+	for value, want := range map[string]bool{"n + 1": false, "@mine": true, "@@time_zone": true, "ROW_COUNT()": true} {
+		require.Equal(t, want, f.lower("SELECT "+value+" FROM a").ReadsVariables, value)
+	}
+}
+
 func TestCommonTablesAreComputedOnceIfMySQLWouldStoreThem(t *testing.T) {
 	f := newFixture(t)
 	for body, scans := range map[string]int{
@@ -152,7 +188,7 @@ func TestACommonTableThatJoinsIsComputedOnce(t *testing.T) {
 
 func TestUserTextIsOnlyEverQuoted(t *testing.T) {
 	printed := newFixture(t).print("SELECT `say \"x\"` AS `); DROP`, 'it''s $1', 'nul\\0', 'é' FROM a AS `evil\"`")
-	require.Contains(t, printed, `t."say ""x"""`)
+	require.NotContains(t, printed, "say")
 	require.Contains(t, printed, `'it''s $1'`)
 	require.Contains(t, printed, `decode(from_hex('6e756c00'))`)
 	require.NotContains(t, printed, "DROP")

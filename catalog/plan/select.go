@@ -220,7 +220,7 @@ func (s *selection) finish(input tree.Node, order []tree.SortKey, stored bool) t
 	}
 	s.shareCasings(project)
 	if len(order) > 0 {
-		node = &tree.Sort{Input: node, Keys: order}
+		node = &tree.Sort{Input: unsorted(node), Keys: order}
 	}
 	if limit := s.clauses.Limit; limit != nil {
 		node = &tree.Limit{Input: node, Offset: s.rowCount(limit.Offset, 0), Count: s.rowCount(limit.Rowcount, -1)}
@@ -229,6 +229,23 @@ func (s *selection) finish(input tree.Node, order []tree.SortKey, stored bool) t
 		return project
 	}
 	return s.project(node, results...)
+}
+
+// unsorted takes out of n a sort on which no value depends, such as that of a rollup in a derived table.
+func unsorted(n tree.Node) tree.Node {
+	switch n := n.(type) {
+	case *tree.Sort:
+		return n.Input
+	case *tree.Project:
+		n.Input = unsorted(n.Input)
+	case *tree.Filter:
+		n.Input = unsorted(n.Input)
+	case *tree.Window:
+		if !slices.ContainsFunc(n.Reductions, func(r *tree.Reduction) bool { return len(r.Over.Order) == 0 }) {
+			n.Input = unsorted(n.Input)
+		}
+	}
+	return n
 }
 
 // sortValue returns a value to sort by in terms of the results, or of a column that it adds to project.

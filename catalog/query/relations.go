@@ -68,7 +68,7 @@ func (r *statement) rowsOf(scan *plan.Scan) (rows *batch.Batch, err error) {
 }
 
 func scanOf(scan *plan.Scan, schema *batch.Schema) duckdb.Scan {
-	needs := duckdb.Scan{Table: scan.Database + "." + scan.Table.Name()}
+	needs := duckdb.Scan{Table: scan.Database + "." + scan.Table.Name(), ByPosition: true, BesideSubqueries: scan.BesideSubqueries}
 	for _, field := range scan.Fields {
 		needs.Columns = append(needs.Columns, schema.Index(field.Name))
 	}

@@ -98,11 +98,7 @@ func (e *sparkExecution) rows(scan *plan.Scan, relation func(*duckdb.Query) (str
 		if err != nil {
 			return err
 		}
-		var names []string
-		for _, field := range scan.Fields {
-			names = append(names, printer.DuckDB.QuoteName(field.Name))
-		}
-		return eachBatch(local, "SELECT "+cmp.Or(strings.Join(names, ", "), "true")+" FROM "+from, take)
+		return eachBatch(local, printer.DuckDB.Print(scan, func(*plan.Scan) string { return from }), take)
 	}
 }
 

@@ -82,6 +82,14 @@ func (p *printer) aliased(table string) string {
 	return table + " t" + strconv.Itoa(p.aliases)
 }
 
+// renamed returns a table's first columns under other names. That is far less to parse and plan than a select list.
+func (p *printer) renamed(table string, columns []*tree.Column) block {
+	if len(columns) == 0 {
+		return block{from: p.aliased(table)}
+	}
+	return block{from: p.aliased(table) + "(" + join(columns, name) + ")"}
+}
+
 // shared returns the name of a shared relation, which it defines on first use.
 func (p *printer) shared(source tree.Node) string {
 	table := "s" + strconv.Itoa(source.Columns()[0].ID)
@@ -106,11 +114,7 @@ func (p *printer) block(n tree.Node) block {
 	switch n := n.(type) {
 	case *tree.OneRow:
 	case *tree.Scan:
-		b = block{reached: selected, from: p.relation(n) + " t"}
-		for i, field := range n.Fields {
-			b.list += ", t." + p.QuoteName(field.Name) + " AS " + name(n.Outputs[i])
-		}
-		b.list = strings.TrimPrefix(b.list, ", ")
+		b = p.renamed(p.relation(n), n.Outputs)
 	case *tree.Filter:
 		b = p.upTo(n.Input, source)
 		b.reached, b.tail = filtered, " WHERE "+p.condition(n.Condition)
@@ -139,15 +143,15 @@ func (p *printer) block(n tree.Node) block {
 		b.reached, b.tail = limited, b.tail+p.limit(n)
 	case *tree.SetOp:
 		operator := [...]string{tree.Union: "UNION", tree.Intersect: "INTERSECT", tree.Except: "EXCEPT"}[n.Kind]
-		b = block{from: p.derived(p.combine(operator, n.All, n.Inputs...)) + "(" + join(n.Outputs, name) + ")"}
+		b = p.renamed("("+p.combine(operator, n.All, n.Inputs...)+")", n.Outputs)
 	case *tree.Recursive:
 		p.need(p.recursion, "A recursive common table expression")
 		b = block{from: p.derived("WITH RECURSIVE " + rounds(n) + "(" + join(n.Outputs, name) + ") AS (" +
 			p.combine("UNION", n.All, n.Anchor, n.Step) + ") SELECT * FROM " + rounds(n))}
 	case *tree.Previous:
-		b = block{from: p.aliased(rounds(n.Of)) + "(" + join(n.Outputs, name) + ")"}
+		b = p.renamed(rounds(n.Of), n.Outputs)
 	case *tree.Shared:
-		b = block{from: p.aliased(p.shared(n.Source)) + "(" + join(n.Outputs, name) + ")"}
+		b = p.renamed(p.shared(n.Source), n.Outputs)
 	case *tree.Elements:
 		p.need(p.json, "JSON_TABLE")
 		items := "json_extract_string(coalesce(" + p.expr(n.Array) + ", '[]'), '$[*]')"

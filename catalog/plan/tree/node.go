@@ -23,6 +23,8 @@ type Scan struct {
 	Caseless map[string][]string
 	// Like has, for some columns by name, a pattern that such a row must match. A backslash is its escape.
 	Like map[string]string
+	// BesideSubqueries says that the query, or a refresh made from it, may test rows by IN or EXISTS.
+	BesideSubqueries bool
 	// Outputs has one column for each field.
 	Outputs []*Column
 	// Key is the table's primary key, used or not.
