@@ -56,7 +56,11 @@ func appendValue(column *batch.Column, value any) {
 		}
 	case nil:
 	default:
-		if s := fmt.Sprint(v); s != "" {
+		s, isText := v.(string)
+		if !isText {
+			s = fmt.Sprint(v)
+		}
+		if s != "" {
 			column.AppendString(strings.ToValidUTF8(s, "\uFFFD"))
 			return
 		}

@@ -10,6 +10,9 @@ import (
 // maxMergedRunBytes bounds what a commit rewrites of a ledger.
 const maxMergedRunBytes = 4 << 20
 
+// reservedBytesMax bounds what a few large entries can make readRun set aside for many small ones.
+const reservedBytesMax = 128 << 20
+
 // run is one file of a ledger.
 type run struct {
 	Path    string `json:"path"`
@@ -50,7 +53,15 @@ func (t *Table) readRun(ctx context.Context, r run, into *batch.Batch) error {
 	defer file.close()
 	reader := file.Read(entrySchema, entrySchema.AllColumns(), true)
 	defer reader.Close()
-	return file.blame(reader.AppendRange(into, 0, file.Rows()))
+	// The first entries tell how much room the rest need, which growing by steps would copy several times over.
+	const sampleRows = 1024
+	sampled, values := min(sampleRows, file.Rows()), &into.Columns[entryValue]
+	before := len(values.Data)
+	if err := reader.AppendRange(into, 0, sampled); err != nil {
+		return file.blame(err)
+	}
+	values.Reserve(file.Rows()-sampled, min(reservedBytesMax, (len(values.Data)-before)/sampleRows*(file.Rows()-sampled)*9/8))
+	return file.blame(reader.AppendRange(into, sampled, file.Rows()))
 }
 
 // writeLedgers writes the new entries and returns the runs for the commit to name.
