@@ -2,7 +2,6 @@ package mart
 
 import (
 	"bytes"
-	"encoding/binary"
 
 	"tarn/storage/batch"
 	"tarn/storage/parquet"
@@ -45,10 +44,6 @@ func placeBetween(low, high, key []byte) float64 {
 	for shared < min(len(low), len(high)) && low[shared] == high[shared] {
 		shared++
 	}
-	number := func(of []byte) uint64 {
-		var digits [8]byte
-		copy(digits[:], of[shared:])
-		return binary.BigEndian.Uint64(digits[:])
-	}
+	number := func(of []byte) uint64 { return batch.StartOf(of[shared:]) }
 	return float64(number(key)-number(low)) / float64(max(1, number(high)-number(low)))
 }

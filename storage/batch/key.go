@@ -75,3 +75,15 @@ func appendEscaped(dst, value []byte) []byte {
 		value = value[zero+1:]
 	}
 }
+
+// StartOf returns a value's first eight bytes as a number, which is lower only for a lower value.
+func StartOf(value []byte) uint64 {
+	if len(value) >= 8 {
+		return binary.BigEndian.Uint64(value)
+	}
+	var start uint64
+	for i, b := range value {
+		start |= uint64(b) << (56 - 8*i)
+	}
+	return start
+}

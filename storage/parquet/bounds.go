@@ -2,7 +2,6 @@ package parquet
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
 	"slices"
 
@@ -39,13 +38,13 @@ func extremes(c *batch.Column) (lowest, highest int) {
 			comparable = func(row int) []byte { scratch = c.AppendKey(scratch[:0], row); return scratch }
 		}
 		low, high := slices.Clone(comparable(first)), slices.Clone(comparable(first))
-		lowStart, highStart := startOf(low), startOf(high)
+		lowStart, highStart := batch.StartOf(low), batch.StartOf(high)
 		for row, state := range c.States {
 			if state != batch.Present {
 				continue
 			}
 			cell := comparable(row)
-			switch start := startOf(cell); {
+			switch start := batch.StartOf(cell); {
 			case start >= highStart && bytes.Compare(cell, high) > 0:
 				high, highStart, highest = append(high[:0], cell...), start, row
 			case start <= lowStart && bytes.Compare(cell, low) < 0:
@@ -54,18 +53,6 @@ func extremes(c *batch.Column) (lowest, highest int) {
 		}
 	}
 	return lowest, highest
-}
-
-// startOf returns a number that is lower only for a lower value, and so spares most comparisons.
-func startOf(value []byte) uint64 {
-	if len(value) >= 8 {
-		return binary.BigEndian.Uint64(value)
-	}
-	var start uint64
-	for i, b := range value {
-		start |= uint64(b) << (56 - 8*i)
-	}
-	return start
 }
 
 // boundsOf returns a column's two bounds as batch.ColumnStats holds them.

@@ -66,13 +66,18 @@ func (a *ahead[T]) stop() {
 // fetchAhead gives some files back in turn, having fetched their columns.
 func (t *Table) fetchAhead(ctx context.Context, files []changedRows, schema *batch.Schema, columns []int) *ahead[changedRows] {
 	return runAhead(ctx, func(ctx context.Context, start func(func() (changedRows, error)) error) error {
-		for _, c := range files {
-			if err := start(func() (changedRows, error) { t.fetchColumns(ctx, c, schema, columns); return c, nil }); err != nil {
-				return err
-			}
-		}
-		return nil
+		return prepareEach(start, files, func(c changedRows) { t.fetchColumns(ctx, c, schema, columns) })
 	})
+}
+
+// prepareEach starts a step for each item, whose result is the item.
+func prepareEach[T any](start func(func() (T, error)) error, items []T, prepare func(T)) error {
+	for _, item := range items {
+		if err := start(func() (T, error) { prepare(item); return item, nil }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fetchColumns brings some columns of a file into the cache with parallel requests, unless few of their pages are wanted.

@@ -225,11 +225,8 @@ func (r *ChangeReader) planFiles(ctx context.Context, start func(func() (changed
 	defer commits.stop()
 	for {
 		files, err := commits.next()
-		for i := 0; i < len(files) && err == nil; i++ {
-			err = start(func() (changedFile, error) {
-				c.table.fetchColumns(ctx, files[i].changedRows, c.stored, r.stored)
-				return files[i], nil
-			})
+		if err == nil {
+			err = prepareEach(start, files, func(f changedFile) { c.table.fetchColumns(ctx, f.changedRows, c.stored, r.stored) })
 		}
 		if err != nil {
 			return err

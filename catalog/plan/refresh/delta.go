@@ -300,7 +300,7 @@ func (d *derivation) atSides(n *tree.Join, values, known []tree.Expr) (lefts, ri
 	restate := func(values []tree.Expr, side tree.Node, conditions []tree.Expr) (inner []tree.Expr) {
 		for _, value := range values {
 			equal := restated(value, side, conditions)
-			if _, plain := unwidened(equal).(*tree.Column); !plain || equal.Type() != value.Type() && equal.Type().Kind != tree.Int {
+			if plainColumn(equal) == nil || equal.Type() != value.Type() && equal.Type().Kind != tree.Int {
 				return nil
 			}
 			if equal.Type() != value.Type() {

@@ -150,6 +150,12 @@ func unwidened(value tree.Expr) tree.Expr {
 	return value
 }
 
+// plainColumn returns the column that a value is, or nil. Any other value may fail for a row that a condition would have dropped.
+func plainColumn(value tree.Expr) *tree.Column {
+	column, _ := unwidened(value).(*tree.Column)
+	return column
+}
+
 func equated(condition tree.Expr) (a, b tree.Expr, ok bool) {
 	c, ok := condition.(*tree.Call)
 	if !ok || c.Name != "=" && c.Name != "<=>" || len(subqueriesOf(c)) > 0 {
@@ -192,7 +198,7 @@ func below(node tree.Node, value tree.Expr) tree.Expr {
 			return nil
 		}
 	case *tree.Limit:
-		if _, cannotFail := unwidened(value).(*tree.Column); !isFence(n) || !cannotFail {
+		if !isFence(n) || plainColumn(value) == nil {
 			return nil
 		}
 	}

@@ -41,10 +41,7 @@ func (d *derivation) rowByRow(node, input tree.Node, known []tree.Expr) (terms [
 // changedRows picks at least the rows that a relation gained or lost. It is empty unless that is cheap to find.
 func (d *derivation) changedRows(node tree.Node, values, known []tree.Expr) restriction {
 	costly := func(n tree.Node) bool { return regroups(n) || len(subqueriesOf(expressionsOf(n)...)) > 0 }
-	mayFail := func(value tree.Expr) bool { // for a row that a condition would have dropped
-		_, plain := unwidened(value).(*tree.Column)
-		return !plain
-	}
+	mayFail := func(value tree.Expr) bool { return plainColumn(value) == nil }
 	if len(values) == 0 || slices.ContainsFunc(values, mayFail) || holds(node, costly) || d.variance.ofValues(values...) != "" {
 		return restriction{}
 	}
@@ -137,23 +134,18 @@ func (d *derivation) reachedBy(q *tree.Subquery, in tree.Node) restriction {
 
 // announceSearch tells the reader which keys a relation's table will be searched for, if it reads just one.
 func (d *derivation) announceSearch(node tree.Node, values []tree.Expr, keys *batch.Batch) {
-	for len(inputsOf(node)) == 1 {
-		values = mapped(values, func(value tree.Expr) tree.Expr {
-			if value == nil {
-				return nil
-			}
-			return below(node, value)
-		})
-		node = inputsOf(node)[0]
+	r := restriction{values: values}
+	for ; len(inputsOf(node)) == 1; node = inputsOf(node)[0] {
+		r, _ = r.moved(func(value tree.Expr) tree.Expr { return below(node, value) })
 	}
 	scan, isScan := node.(*tree.Scan)
 	if !isScan {
 		return
 	}
 	byField := map[string]*batch.Column{}
-	for i, value := range values {
-		if column, plain := unwidened(value).(*tree.Column); plain && slices.Contains(scan.Outputs, column) {
-			byField[scan.Fields[slices.Index(scan.Outputs, column)].Name] = &keys.Columns[i]
+	for i, value := range r.values {
+		if at := slices.Index(scan.Outputs, plainColumn(value)); at >= 0 {
+			byField[scan.Fields[at].Name] = &keys.Columns[i]
 		}
 	}
 	if err := d.reader.Search(scan, byField); err != nil {
