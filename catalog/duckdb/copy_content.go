@@ -34,8 +34,6 @@ func fileName(part table.Part) string {
 	return part.Key
 }
 
-func liveRowsOf(part table.Part) int64 { return int64(part.Rows() - part.DeletedRows()) }
-
 // fit is how a copy stands to a snapshot.
 type fit struct {
 	// served has, by their positions, those of the snapshot's parts of which a slot holds every live row.
@@ -57,13 +55,13 @@ type servedPart struct {
 func (c copyContent) fit(snapshot *table.Snapshot) fit {
 	f := fit{served: make(map[int]servedPart, len(snapshot.Parts)), hidden: c.rows}
 	for at, part := range snapshot.Parts {
-		if part.Tail != nil || liveRowsOf(part) == 0 {
+		if part.Tail != nil || part.LiveRows() == 0 {
 			continue
 		}
 		if served, ok := c.serve(part); ok {
 			f.served[at], f.hidden = served, f.hidden-served.live
 		} else {
-			f.absent, f.missing = append(f.absent, part), f.missing+liveRowsOf(part)
+			f.absent, f.missing = append(f.absent, part), f.missing+int64(part.LiveRows())
 		}
 	}
 	return f
@@ -71,7 +69,7 @@ func (c copyContent) fit(snapshot *table.Snapshot) fit {
 
 // serve finds the slot of a file, or of the one that it was compacted from.
 func (c copyContent) serve(part table.Part) (served servedPart, ok bool) {
-	served = servedPart{name: fileName(part), live: liveRowsOf(part)}
+	served = servedPart{name: fileName(part), live: int64(part.LiveRows())}
 	if served.slot, ok = c.byName[served.name]; ok {
 		served.deleted = part.Deleted()
 	} else if served.slot, ok = c.byName[part.Origin()]; ok {
@@ -101,7 +99,7 @@ func (c copyContent) after(f fit, deleting bool) copyContent {
 	}
 	for _, part := range f.absent {
 		next.byName[fileName(part)] = len(next.slots)
-		next.slots = append(next.slots, copiedFile{first: next.places, rows: int64(part.Rows()), live: liveRowsOf(part), deleted: part.Deleted()})
+		next.slots = append(next.slots, copiedFile{first: next.places, rows: int64(part.Rows()), live: int64(part.LiveRows()), deleted: part.Deleted()})
 		next.places += blocksFor(int64(part.Rows())) * blockRows
 	}
 	return next

@@ -66,6 +66,8 @@ func TestLostRowsLeaveACopyOnceTheTableRests(t *testing.T) {
 	}
 	require.Equal(t, "100", heldAfterRead())
 	require.Equal(t, "97", heldAfterRead())
+	items.Delete(10, 11, 12)
+	require.Equal(t, "97", heldAfterRead(), "as many again are no rest")
 }
 
 func TestACopyIsMadeAfreshOnceItsDeadRowsHaveCostAsMuch(t *testing.T) {

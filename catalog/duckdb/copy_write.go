@@ -43,7 +43,9 @@ func (db *DB) createCopy(ctx context.Context, schema *batch.Schema, columns []in
 func (db *DB) follow(ctx context.Context, c *tableCopy, snapshot *table.Snapshot, columns []int) error {
 	f := c.content.fit(snapshot) // only this goroutine changes it
 	deleting := f.hidden > 0 && f.hidden == c.lastHidden
-	if c.lastHidden = f.hidden; f.missing == 0 && !deleting {
+	if c.lastHidden = f.hidden; deleting {
+		c.lastHidden = 0
+	} else if f.missing == 0 {
 		return nil
 	}
 	next := c.content.after(f, deleting)

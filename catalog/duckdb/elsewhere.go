@@ -17,7 +17,7 @@ func (q *Query) Split(snapshot *table.Snapshot, scan Scan, reads func(table.Part
 		case part.DeletedRows() == part.Rows():
 		case part.Tail != nil:
 			others.Parts = append(others.Parts, part)
-			reading.MemoryRows += int64(part.Rows() - part.DeletedRows())
+			reading.MemoryRows += int64(part.LiveRows())
 		case !scan.mayMatch(snapshot.Schema, part.Stats):
 			reading.FilesPruned++
 		case reads(part):

@@ -97,7 +97,7 @@ func (q *Query) sift(content copyContent, f fit) string {
 	if !ok {
 		return q.liveAmong(blocks, fmt.Sprintf("%s // %d", placeColumn, blockRows), fmt.Sprintf("%s %% %d", placeColumn, blockRows))
 	}
-	q.onClose(func() { q.db.sieves.put(taken) })
+	q.onClose(func() { q.db.sieves.put(taken) }) // after the result is destroyed, which ends DuckDB's work on it
 	*taken.blocks = uintptr(unsafe.Pointer(&blocks[0]))
 	return taken.name + "(" + placeColumn + ")"
 }

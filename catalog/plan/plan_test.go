@@ -164,6 +164,15 @@ func TestScansKnowWhetherSubqueriesTestRows(t *testing.T) {
 	}
 }
 
+// Columns are printed by their numbers, which a subquery that is folded away also takes.
+func TestQueriesOfDifferentColumnsDifferInShape(t *testing.T) {
+	f := newFixture(t)
+	first := f.lower("SELECT COALESCE(NULL, (SELECT COUNT(COALESCE(seen, (SELECT NULL))) FROM a))")
+	second := f.lower("SELECT COALESCE((SELECT NULL), (SELECT COUNT(COALESCE(day, NULL)) FROM a))")
+	require.NotEqual(t, first.Shape, second.Shape)
+	require.Contains(t, first.Shape, `"seen"`)
+}
+
 func TestQueriesKnowThatTheyReadVariables(t *testing.T) {
 	f := newFixture(t)
 	for value, want := range map[string]bool{"n + 1": false, "@mine": true, "@@time_zone": true, "ROW_COUNT()": true} {

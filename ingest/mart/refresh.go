@@ -127,7 +127,7 @@ func (r *refresher) mustRebuild() string {
 	case r.next.Timed:
 		return "it depends on the clock, on history or on a system table"
 	}
-	return "the columns of an input have changed"
+	return "the columns of an input have changed, or this release translates its query otherwise"
 }
 
 func (r *refresher) incrementally(ctx context.Context) (Result, error) {

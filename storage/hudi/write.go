@@ -225,7 +225,7 @@ func (m Mirror) write(ctx context.Context, instant string, base *MirrorVersion, 
 		if err != nil {
 			return fmt.Errorf("write %s: %w", m.store().URL(m.key(s.name())), err)
 		}
-		stat := writeStat{FileID: s.ID, Path: s.name(), Previous: s.previous, Writes: s.part.Rows() - s.part.DeletedRows(), Bytes: size, Size: size}
+		stat := writeStat{FileID: s.ID, Path: s.name(), Previous: s.previous, Writes: s.part.LiveRows(), Bytes: size, Size: size}
 		if s.Since == instant {
 			stat.Inserts = stat.Writes
 		}

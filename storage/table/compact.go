@@ -70,7 +70,7 @@ func dueForCompaction(s *Snapshot) []Part {
 // file ends. Otherwise a merge could write as many small files as it read, for ever.
 func (p Part) isSmall() bool {
 	rawBytes, _ := strconv.ParseInt(p.segment.file.Tags[rawBytesTag], 10, 64) // another engine's file has none
-	return p.liveBytes() < targetFileBytes/4 && p.liveRows() < maxFileRows/4 && p.liveShare(rawBytes) < maxFileRawBytes/4
+	return p.liveBytes() < targetFileBytes/4 && p.LiveRows() < maxFileRows/4 && p.liveShare(rawBytes) < maxFileRawBytes/4
 }
 
 // oneMerge returns the smallest of the parts, as many as one merge takes.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"tarn/storage/batch"
 )
@@ -80,7 +81,8 @@ func (r *RejectReader) At() time.Time {
 // Reject decodes the current reject.
 func (r *RejectReader) Reject() (Reject, error) {
 	reject := Reject{At: r.At(), stored: true}
-	if err := json.Unmarshal(r.entries.Columns[entryValue].Bytes(r.row), &reject); err != nil {
+	// Two headers whose names are not UTF-8 may have been stored under one.
+	if err := json.Unmarshal(r.entries.Columns[entryValue].Bytes(r.row), &reject, jsontext.AllowDuplicateNames(true)); err != nil {
 		return Reject{}, fmt.Errorf("a reject of %s is damaged: %w", r.table.root, err)
 	}
 	if key := r.entries.Columns[entryKey].Bytes(r.row); !slices.Equal(key, reject.ledgerKey()) {

@@ -21,7 +21,7 @@ func TestRejectsAreReadAsTheyWereStored(t *testing.T) {
 		stored = append(stored, table.Reject{Position: fmt.Sprint(i), Payload: make([]byte, i%700)})
 	}
 	l := keyedLake(t)
-	l.apply(table.Change{Rejects: append(stored, table.Reject{Position: "not text", Cause: "\xFF"})})
+	l.apply(table.Change{Rejects: append(stored, table.Reject{Position: "not text", Cause: "\xFF", Headers: map[string][]byte{"\xFF": nil, "\xFE": nil}})})
 	l.commit()
 	l.reopen()
 	read, err := l.table.Committed().Rejects(t.Context())

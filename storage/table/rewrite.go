@@ -196,7 +196,7 @@ func (r *rewrite) carry(s *Snapshot) *Snapshot {
 		r.moves[i].carry(input.Deleted(), now, dead)
 	}
 	for i, output := range r.outputs {
-		if part := output.part(s.Schema, viewOf(dead[i], output.len())); part.liveRows() > 0 {
+		if part := output.part(s.Schema, viewOf(dead[i], output.len())); part.LiveRows() > 0 {
 			next.Parts = append(next.Parts, part)
 		}
 	}

@@ -32,7 +32,7 @@ type Snapshot struct {
 // Rows returns the number of live rows.
 func (s *Snapshot) Rows() (rows int64) {
 	for _, part := range s.Parts {
-		rows += int64(part.liveRows())
+		rows += int64(part.LiveRows())
 	}
 	return rows
 }
@@ -94,10 +94,11 @@ func (p Part) Deleted() []uint64 {
 	return p.dead.bitmap()
 }
 
-func (p Part) liveRows() int { return p.Rows() - p.DeletedRows() }
+// LiveRows returns how many of the physical rows are not deleted.
+func (p Part) LiveRows() int { return p.Rows() - p.DeletedRows() }
 
 func (p Part) liveBytes() int64 { return p.liveShare(p.Size) }
 
 func (p Part) liveShare(bytes int64) int64 {
-	return int64(float64(bytes) * float64(p.liveRows()) / float64(p.Rows()))
+	return int64(float64(bytes) * float64(p.LiveRows()) / float64(p.Rows()))
 }
