@@ -50,13 +50,7 @@ func Lower(ctx *sql.Context, bound sql.Node, settings Settings) (query *Query, e
 	}
 	query.Scans, query.Varies, query.ReadsVariables = l.scans, l.Varies, l.readsVariables
 	// Printing also refuses a query that is too large for it.
-	query.Shape = printer.DuckDB.Print(query.Root, func(scan *Scan) string {
-		text := "(" + strconv.Itoa(slices.Index(l.scans, scan))
-		for _, field := range scan.Fields {
-			text += " " + strconv.Quote(field.Name)
-		}
-		return text + ")"
-	})
+	query.Shape = printer.Plain.Print(query.Root, func(scan *Scan) string { return "(" + strconv.Itoa(slices.Index(l.scans, scan)) + ")" })
 	return query, nil
 }
 

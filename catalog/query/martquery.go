@@ -105,7 +105,7 @@ func (q *MartQuery) lower(text string, now time.Time) error {
 }
 
 func (q *MartQuery) fingerprint(of *plan.Query, now time.Time) string {
-	text := of.DuckDB(func(scan *tree.Scan) string {
+	text := printer.Plain.Print(of.Root, func(scan *tree.Scan) string {
 		lake, ok := scan.Table.(*lakeTable)
 		if !ok {
 			return now.String()

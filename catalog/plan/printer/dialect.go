@@ -45,6 +45,8 @@ type Dialect struct {
 	// limitMax is the last row that LIMIT and OFFSET can reach.
 	limitMax        int64
 	recursion, json bool
+	// plain leaves out the spellings that are only for speed.
+	plain bool
 }
 
 // DuckDB is the dialect that can say every tree.
@@ -68,6 +70,13 @@ var DuckDB = &Dialect{
 
 	ordersBesideDistincts: true,
 }
+
+// Plain is for telling queries apart, and names each column that is read. Marts store a digest of its text, and are rebuilt if that changes.
+var Plain = func() *Dialect {
+	plain := *DuckDB
+	plain.plain = true
+	return &plain
+}()
 
 // Spark is the dialect of Spark 4, under the settings that package spark gives each session.
 var Spark = &Dialect{

@@ -57,6 +57,9 @@ func (p *printer) subquery(s *tree.Subquery, anyForm string) string {
 
 // condition prints a filter.
 func (p *printer) condition(e tree.Expr) string {
+	if p.plain {
+		return p.expr(e)
+	}
 	var terms []string
 	for _, term := range tree.Conjuncts(e) {
 		tested, negation := term, ""

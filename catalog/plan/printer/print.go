@@ -114,7 +114,7 @@ func (p *printer) block(n tree.Node) block {
 	switch n := n.(type) {
 	case *tree.OneRow:
 	case *tree.Scan:
-		b = p.renamed(p.relation(n), n.Outputs)
+		b = p.scan(n)
 	case *tree.Filter:
 		b = p.upTo(n.Input, source)
 		b.reached, b.tail = filtered, " WHERE "+p.condition(n.Condition)
@@ -161,6 +161,17 @@ func (p *printer) block(n tree.Node) block {
 		funcs.Refuse("printing %T", n)
 	}
 	b.columns = n.Columns()
+	return b
+}
+
+func (p *printer) scan(n *tree.Scan) block {
+	if !p.plain {
+		return p.renamed(p.relation(n), n.Outputs)
+	}
+	b := block{reached: selected, from: p.relation(n) + " t"}
+	for i, field := range n.Fields {
+		b.list = list(b.list, "t."+p.QuoteName(field.Name)+" AS "+name(n.Outputs[i]))
+	}
 	return b
 }
 
