@@ -2,12 +2,14 @@ package marts_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"tarn/ingest/jobs"
 	"tarn/ingest/mart"
 	"tarn/storage/batch"
 	"tarn/storage/table"
@@ -93,9 +95,12 @@ func TestUnchangedInputsCostNothing(t *testing.T) {
 	require.Equal(t, "unchanged", l.refresh("n").method)
 	l.restart(false)
 	require.Equal(t, "unchanged", l.refresh("n").method)
-	jobs := len(l.jobs.History())
+	refreshes := func() []jobs.Record { // the look that follows a restart may be running
+		return slices.DeleteFunc(l.jobs.History(), func(job jobs.Record) bool { return job.Kind == "tend" })
+	}
+	before := refreshes()
 	require.Equal(t, outcome{"unchanged", "0", "no input has changed"}, l.refresh("n"))
-	require.Len(t, l.jobs.History(), jobs)
+	require.Len(t, refreshes(), len(before))
 	require.Equal(t, []string{"1", "1"}, []string{l.version("m"), l.version("n")})
 }
 
